@@ -1,0 +1,3 @@
+from gdrwatch.cli.main import main
+
+main()

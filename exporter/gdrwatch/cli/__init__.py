@@ -1,0 +1,1 @@
+"""The `gdrwatch` command, one module a subcommand."""

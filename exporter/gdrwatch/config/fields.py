@@ -1,0 +1,24 @@
+"""Building blocks of the schema."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+_WEEK = 7 * 24 * 3600
+
+# Seconds. The file may also say `500ms`, `10s`, `5m`, `1h30m` or `2d`.
+Interval = Annotated[float, Meta(ge=0.05, le=_WEEK, extra={"duration": True})]
+Duration = Annotated[float, Meta(ge=0, le=_WEEK, extra={"duration": True})]
+Ratio = Annotated[float, Meta(gt=0, le=1)]
+Text = Annotated[str, Meta(min_length=1, max_length=4096)]
+Url = Annotated[str, Meta(max_length=2048, extra={"url": True})]
+
+
+class Section(Struct, frozen=True, kw_only=True):
+    """One mapping of the file. `__post_init__` may raise ValueError; the reader adds the line."""
+
+
+class SourceSection(Section, frozen=True, kw_only=True):
+    enabled: bool = True
+    interval: Interval = 10.0
+    timeout: Interval = 10.0

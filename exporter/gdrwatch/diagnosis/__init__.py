@@ -1,0 +1,1 @@
+"""Pure judgement: facts, history and a time in, findings out."""

@@ -1,0 +1,38 @@
+"""The shape of a rule and of a recorder. `index` lists them all."""
+
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from gdrwatch.config.schema import Config
+from gdrwatch.model.facts import Facts
+from gdrwatch.model.findings import Blind, Finding, FindingKind
+from gdrwatch.model.history import History, Memory, Moment
+
+T = TypeVar("T")
+
+
+class Context(Struct, frozen=True):
+    facts: Facts
+    history: History
+    config: Config
+    now: Moment
+
+
+class Rule(Struct, frozen=True):
+    """`judge` yields what is wrong, and a Blind for whatever it could not judge.
+
+    Silence means that recovery was observed. If it raises, all of `kinds` count as blind.
+    """
+
+    name: str
+    kinds: tuple[FindingKind, ...]
+    judge: Callable[[Context], Iterable[Finding | Blind]]
+
+
+class Recorder(Struct, Generic[T], frozen=True):
+    """Folds the facts into one memory, before the rules run. A durable record is saved when it changes."""
+
+    memory: Memory[T]
+    update: Callable[[T, Context], T]

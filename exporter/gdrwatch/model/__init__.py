@@ -1,0 +1,1 @@
+"""Frozen records, and the catalogue of findings. Imports nothing else from gdrwatch."""

@@ -1,0 +1,1 @@
+"""Each finding, defined once: one module a subject, collected in `index`."""

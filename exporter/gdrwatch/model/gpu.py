@@ -1,0 +1,38 @@
+"""GPUs as NVML reports them. None always means "could not be read". Stored in snapshots."""
+
+from msgspec import Struct
+
+from gdrwatch.model.facts import Topic
+
+
+class GpuProcess(Struct, frozen=True):
+    pid: int
+    memory_bytes: int | None = None
+
+
+class Gpu(Struct, frozen=True, kw_only=True):
+    index: int
+    uuid: str | None = None
+    name: str | None = None
+    pci_address: str | None = None  # as sysfs spells it: 0000:18:00.0
+    memory_total_bytes: int | None = None
+    memory_used_bytes: int | None = None  # without the driver's own reserve, where the driver tells it
+    bar1_total_bytes: int | None = None
+    bar1_used_bytes: int | None = None
+    utilisation: float | None = None  # 0 to 1
+    exclusive: bool | None = None  # any compute mode but the default
+    mig: bool | None = None
+    processes: tuple[GpuProcess, ...] | None = None
+    error: str | None = None
+
+
+class GpuFacts(Struct, frozen=True):
+    gpus: tuple[Gpu, ...] = ()
+    driver_version: str | None = None
+
+    @property
+    def pids(self) -> frozenset[int]:
+        return frozenset(process.pid for gpu in self.gpus for process in gpu.processes or ())
+
+
+GPU = Topic("gpu", GpuFacts)

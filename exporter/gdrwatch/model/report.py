@@ -1,0 +1,19 @@
+"""One complete view of the node: everything that an output may show."""
+
+from msgspec import Struct
+
+from gdrwatch.model.facts import Facts
+from gdrwatch.model.findings import Finding
+from gdrwatch.model.gdr import GdrAssessment, HostGdr
+from gdrwatch.model.history import History
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    facts: Facts
+    history: History
+    findings: tuple[Finding, ...] = ()
+    gdr: tuple[GdrAssessment, ...] = ()
+    host_gdr: HostGdr | None = None
+    failed_rules: tuple[str, ...] = ()  # rules that raised; their findings are not known
+    notes: tuple[str, ...] = ()  # limits of this report as a whole
+    reload_ok: bool = True

@@ -1,0 +1,22 @@
+"""Making outside text safe to show."""
+
+from collections.abc import Iterable
+
+
+def plain(text: str, limit: int) -> str:
+    """One printable line of at most `limit` characters: no escapes, line breaks or lone surrogates."""
+    if len(text) > limit:
+        text = text[: limit - 3] + "..."
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,1 @@
+"""What people and Prometheus read: metrics, HTTP, JSON and the terminal."""

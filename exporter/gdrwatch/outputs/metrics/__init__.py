@@ -1,0 +1,1 @@
+"""Metric families, one module a subject, collected in `index`."""

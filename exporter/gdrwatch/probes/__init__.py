@@ -1,0 +1,1 @@
+"""Active tests, run on idle hardware only."""

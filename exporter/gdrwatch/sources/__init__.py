@@ -1,0 +1,1 @@
+"""Passive readers, one subject a module."""

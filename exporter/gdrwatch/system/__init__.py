@@ -1,0 +1,1 @@
+"""The operating system, handled with care: bounded reads, foreign files, child processes."""

@@ -1,0 +1,148 @@
+"""Resident children that answer requests under a deadline, one line of JSON each way."""
+
+import contextlib
+import ctypes
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+Reply = TypeVar("Reply")
+
+MAX_REPLY = 16 * 1024 * 1024
+_PR_SET_PDEATHSIG = 1
+_SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "CREDENTIALS_DIRECTORY")
+
+
+class HelperError(Exception):
+    """The helper crashed, could not start, or is still stuck."""
+
+
+class HelperTimeoutError(HelperError):
+    """This request ran past its deadline, and the helper was killed."""
+
+
+class Helper:
+    """Starts `python -m module` when first asked, and again after it dies. For one thread.
+
+    A child in uninterruptible sleep outlives SIGKILL. Once `max_stuck` of those have piled up, requests
+    fail at once until one of them is gone.
+    """
+
+    def __init__(self, module: str, *arguments: str, max_stuck: int = 1) -> None:
+        self._command = [sys.executable, "-P", "-m", module, *arguments]
+        self._max_stuck = max_stuck
+        self._child: subprocess.Popen[bytes] | None = None
+        self._killed: list[subprocess.Popen[bytes]] = []
+        self._closed = False
+
+    @property
+    def stuck(self) -> int:
+        """How many killed children have yet to die."""
+        self._killed = [child for child in self._killed if child.poll() is None]
+        return len(self._killed)
+
+    def ask(self, request: object, reply: type[Reply], timeout: float) -> Reply:
+        child = self._running_child()
+        try:
+            line = _exchange(child, msgspec.json.encode(request) + b"\n", time.monotonic() + timeout)
+            return msgspec.json.decode(line, type=reply)
+        except TimeoutError:
+            self.stop()
+            raise HelperTimeoutError(f"no answer within {timeout:g} s") from None
+        except (OSError, EOFError, msgspec.DecodeError) as error:
+            self.stop()
+            raise HelperError(f"the helper failed: {_ending(child, error)}") from None
+
+    def stop(self) -> None:
+        """Kill the child. The next request starts another."""
+        child, self._child = self._child, None
+        if child is None:
+            return
+        child.kill()
+        for pipe in (child.stdin, child.stdout):
+            if pipe is not None:
+                pipe.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(0.5)
+        self._killed.append(child)
+
+    def close(self) -> None:
+        """Kill the child for good. Safe from another thread: a waiting `ask` then fails."""
+        self._closed = True
+        if child := self._child:
+            child.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(0.2)
+
+    def _running_child(self) -> subprocess.Popen[bytes]:
+        if self._closed:
+            raise HelperError("the helper was closed")
+        if self._child is not None and self._child.poll() is None:
+            return self._child
+        self.stop()
+        if self.stuck >= self._max_stuck:
+            raise HelperError(f"helper {self._killed[0].pid} is stuck in the kernel and outlived SIGKILL")
+        try:
+            self._child = subprocess.Popen(
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+                env={name: value for name, value in os.environ.items() if name not in _SYSTEMD_VARIABLES},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise HelperError(f"the helper did not start: {error}") from None
+        return self._child
+
+
+def _exchange(child: subprocess.Popen[bytes], request: bytes, deadline: float) -> bytes:
+    assert child.stdin is not None and child.stdout is not None
+    to_child, from_child = child.stdin.fileno(), child.stdout.fileno()
+    os.set_blocking(to_child, False)
+    while request:
+        _await(to_child, select.POLLOUT, deadline)
+        request = request[os.write(to_child, request) :]
+    reply = bytearray()
+    while not reply.endswith(b"\n"):
+        _await(from_child, select.POLLIN, deadline)
+        chunk = os.read(from_child, 65536)
+        if not chunk:
+            raise EOFError("it closed its pipe")
+        reply += chunk
+        if len(reply) > MAX_REPLY:
+            raise EOFError(f"its answer is over {MAX_REPLY} bytes")
+    return bytes(reply)
+
+
+def _await(descriptor: int, event: int, deadline: float) -> None:
+    poller = select.poll()
+    poller.register(descriptor, event)
+    if not poller.poll(max(0.0, deadline - time.monotonic()) * 1000):
+        raise TimeoutError
+
+
+def _ending(child: subprocess.Popen[bytes], error: Exception) -> str:
+    status = child.poll()
+    if status is None or status == -signal.SIGKILL:
+        return str(error)
+    return (signal.strsignal(-status) or f"signal {-status}") if status < 0 else f"exit status {status}"
+
+
+def serve(request_type: Any, answer: Callable[[Any], object]) -> None:
+    """The child's side: answer requests until the parent goes away."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    # Libraries print; keep that out of the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    decoder = msgspec.json.Decoder(request_type)
+    for line in sys.stdin.buffer:
+        replies.write(msgspec.json.encode(answer(decoder.decode(line))) + b"\n")
+        replies.flush()
