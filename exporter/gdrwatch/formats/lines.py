@@ -1,0 +1,144 @@
+"""Turns the bytes of a log, however it was saved, into blocks of whole, clean lines."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from gdrwatch.model.quotes import Quote
+from gdrwatch.model.text import plain
+
+MAX_LINE = 1 << 20  # characters; the JSON of nccl-tests is one long line
+MAX_QUOTE = 400
+BLOCK_BYTES = 1 << 17  # small enough to stay in the CPU's cache between passes
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+
+
+class Block:
+    """Whole lines, each ending in a line feed. Readers search `text` in bulk and quote by offset."""
+
+    def __init__(self, raw: str, file: str, first_line: int, start: int) -> None:
+        # A progress bar's lone carriage return ends a line for the readers, but not for line numbers.
+        self.text = raw.replace("\r", "\n")
+        self.file = file
+        self.start = start  # characters of this file before the block
+        self._raw = raw
+        self._cursor = 0
+        self._line = first_line
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")[:-1]
+
+    def with_offsets(self) -> Iterator[tuple[int, str]]:
+        offset = 0
+        for line in self.lines:
+            yield offset, line
+            offset += len(line) + 1
+
+    def before(self, offset: int, most: int) -> str:
+        """The text on the same line that leads up to `offset`."""
+        return self.text[max(0, offset - most) : offset].rpartition("\n")[2]
+
+    def after(self, offset: int, most: int) -> str:
+        return self.text[offset : offset + most].partition("\n")[0]
+
+    def number(self, offset: int) -> int:
+        if offset >= self._cursor:
+            self._line += self._raw.count("\n", self._cursor, offset)
+        else:
+            self._line -= self._raw.count("\n", offset, self._cursor)
+        self._cursor = offset
+        return self._line
+
+    def quote(self, offset: int) -> Quote:
+        text = self.before(offset, MAX_QUOTE // 2) + self.after(offset, MAX_QUOTE + 1)
+        return Quote(self.file, self.number(offset), plain(text.strip(), MAX_QUOTE))
+
+
+class LineSplitter:
+    """One file's bytes in, in pieces of any size. Memory is bounded: the excess of a long line is dropped."""
+
+    def __init__(self, file: str = "") -> None:
+        self.long_lines = 0
+        self._file = file
+        self._head = b""
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._unfinished = ""
+        self._dropping = False
+        self._line = 1
+        self._start = 0
+
+    def feed(self, chunk: bytes) -> Iterator[Block]:
+        """A line that has not ended yet is held back, so that half of it is never judged."""
+        for start in range(0, len(chunk), BLOCK_BYTES):
+            text = self._clip(self._decode(chunk[start : start + BLOCK_BYTES]))
+            # A final carriage return may be the first half of CRLF.
+            end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+            if end:
+                whole, self._unfinished = self._unfinished + text[:end], text[end:]
+                yield self._block(whole)
+            else:
+                self._unfinished += text
+
+    def close(self) -> Iterator[Block]:
+        rest, self._unfinished = self._unfinished, ""
+        if rest:
+            yield self._block(rest + "\n")
+
+    def _decode(self, data: bytes) -> str:
+        if self._decoder is None:
+            data = self._head + data
+            if len(data) < 2:
+                self._head = data
+                return ""
+            wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            self._decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8")("replace")
+        # Dropping NULs also reads UTF-16 that has no mark, and the holes that copytruncate leaves.
+        return self._decoder.decode(data).replace("\0", "").replace("\ufeff", "")
+
+    def _clip(self, text: str) -> str:
+        room = MAX_LINE - len(self._unfinished)
+        if len(text) <= room:
+            return text
+        end = min((at for at in (text.find("\n"), text.find("\r")) if at >= 0), default=len(text))
+        room = max(room, 0)
+        if end > room and not self._dropping:
+            self._dropping = True
+            self.long_lines += 1
+        return text[: min(room, end)] + text[end:]
+
+    def _block(self, raw: str) -> Block:
+        if "\r" in raw:
+            raw = raw.replace("\r\n", "\n")
+        if "\x1b" in raw:
+            raw = _COLOUR.sub("", raw)
+        block = Block(raw, self._file, self._line, self._start)
+        self._line += raw.count("\n")
+        self._start += len(raw)
+        self._dropping = False
+        return block
+
+
+def blocks_of(text: str | bytes, file: str = "") -> Iterator[Block]:
+    splitter = LineSplitter(file)
+    yield from splitter.feed(text if isinstance(text, bytes) else text.encode(errors="replace"))
+    yield from splitter.close()
+
+
+class Attention:
+    """Spares a reader of a rare format the bulk of a big log: it looks at a file's start and near its anchors."""
+
+    REACH = 1 << 16
+
+    def __init__(self, *anchors: str) -> None:
+        self._anchors = anchors
+        self._until = 0
+
+    def wants(self, block: Block) -> bool:
+        if block.start == 0:
+            self._until = self.REACH
+        if any(anchor in block.text for anchor in self._anchors):
+            self._until = block.start + len(block.text) + self.REACH
+        return block.start < self._until
