@@ -1,0 +1,44 @@
+from gdrwatch.model.findings import Advice, FindingKind, Severity
+
+# One cause, whoever holds the slots: it is a label, and an alert must keep its identity as callers come and go.
+MAX_STARTUPS = "max_startups"
+
+_ADVICE: dict[str | None, Advice] = {
+    MAX_STARTUPS: Advice(
+        fix=(
+            "First limit {source}: set PerSourceMaxStartups (OpenSSH 8.5 or later) above what a launcher needs, "
+            "or add a firewall rule if the address is not yours. Then raise MaxStartups, say to {limits}, "
+            "keep LoginGraceTime at 20 seconds or less, and reload sshd."
+        ),
+        wont_help=(
+            "Raising the limits alone may not last, since a noisy source fills the new slots too. "
+            "MaxSessions and restarting the job will not help."
+        ),
+        command="ss -tn state established sport = :{port}",
+    )
+}
+
+SSHD_PRESSURE = FindingKind(
+    id="sshd_pressure",
+    title="sshd is close to dropping logins",
+    meaning=(
+        "Connections that have not logged in hold most of the slots that MaxStartups allows before sshd "
+        "starts to drop new ones. Nothing is dropped yet, but the next launch over SSH may tip it over."
+    ),
+    severity=Severity.WARNING,
+    recovery=15,
+    advice=_ADVICE,
+)
+
+SSHD_DROPPING = FindingKind(
+    id="sshd_dropping",
+    title="sshd is dropping logins",
+    meaning=(
+        "Connections that have not logged in have reached MaxStartups, for a while or in repeated bursts, so "
+        "sshd drops new ones at random. mpirun and pdsh fail with 'kex_exchange_identification: Connection "
+        "closed by remote host'. The sshd of a user or a container only warns."
+    ),
+    severity=Severity.CRITICAL,
+    recovery=15,
+    advice=_ADVICE,
+)

@@ -1,0 +1,83 @@
+"""sshd's listeners, and how near each is to dropping logins. Stored as JSON in snapshots."""
+
+from msgspec import Struct
+
+from gdrwatch.model.facts import Topic
+from gdrwatch.model.history import Memory
+
+BURST_WINDOW = 600.0
+MAX_BURSTS = 32
+
+
+class Limits(Struct, frozen=True):
+    """`MaxStartups begin:rate:full`."""
+
+    begin: int
+    rate: int | None  # percent; the title does not show it
+    full: int
+
+    def __str__(self) -> str:
+        return f"{self.begin}:{self.rate or '?'}:{self.full}"
+
+    def drop_percent(self, startups: int) -> int | None:
+        """The chance that the next connection is dropped, in sshd's own integer arithmetic."""
+        if startups < self.begin:
+            return 0
+        if startups >= self.full:
+            return 100
+        if self.rate is None:
+            return None
+        return self.rate + (100 - self.rate) * (startups - self.begin) // (self.full - self.begin)
+
+
+class Holder(Struct, frozen=True):
+    address: str
+    connections: int  # logged in or not: the kernel cannot tell
+
+
+class Activity(Struct, frozen=True, kw_only=True):
+    """What the samples between two scrapes showed. A burst is a spell at or over `begin`."""
+
+    recent_peak: int | None = None
+    bursts: int = 0
+    burst_times: tuple[float, ...] = ()  # Unix times at which the latest bursts began
+    dropping_seconds: float = 0.0
+    sustained: bool = False  # the current burst has lasted, though it may dip below `begin`
+
+
+class Listener(Struct, frozen=True, kw_only=True):
+    name: str
+    guest: bool = False  # a user's or a container's, so nothing that it says may page
+    ports: tuple[int, ...] = ()
+    startups: int | None = None
+    from_title: bool = True  # otherwise its children were counted
+    limits: Limits | None = None
+    login_grace: int | None = None  # seconds; 0 is for ever
+    per_source_limit: bool | None = None
+    activity: Activity = Activity()
+    holders: tuple[Holder, ...] = ()  # the largest, as last seen under pressure
+    gaps: tuple[str, ...] = ()
+
+    @property
+    def drop_percent(self) -> int | None:
+        return None if self.startups is None or self.limits is None else self.limits.drop_percent(self.startups)
+
+    def reaches(self, share_of_begin: float) -> bool:
+        if self.startups is None or self.limits is None:
+            return False
+        return self.startups / self.limits.begin >= share_of_begin
+
+
+class Sshd(Struct, frozen=True):
+    listeners: tuple[Listener, ...] = ()
+    complete: bool = True  # False when there may be listeners that cannot be seen
+
+
+class PastBursts(Struct, frozen=True):
+    """Lets `check`, and a restarted daemon, know of bursts that they did not see."""
+
+    times: dict[str, tuple[float, ...]] = {}  # by listener
+
+
+SSHD = Topic("sshd", Sshd)
+PAST_BURSTS = Memory("sshd_bursts", PastBursts)
