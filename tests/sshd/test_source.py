@@ -123,6 +123,13 @@ def test_several_listeners_and_a_fresh_fork(tmp_path, reader):
     assert found == {"22": 5, "2222": 6, "22-netns": 7, "22-2": 8}
 
 
+def test_sessions_from_before_a_restart_do_not_crowd_out_the_listener(tmp_path, reader):
+    for pid in range(100, 200):
+        write_tree(tmp_path, process_files(pid, "sshd: ann [priv]"))
+    sample = reader(node(tmp_path, listener_title(52)))()
+    assert (only(sample).startups, sample.gaps) == (52, ())
+
+
 def test_hidden_processes_are_not_an_absent_sshd(tmp_path, reader):
     (tmp_path / "proc/self").mkdir(parents=True)
     sample = reader(tmp_path)()

@@ -67,7 +67,7 @@ class SshdSource:
 
     def _gaps(self) -> list[str]:
         gaps = [f"sshd may be running unseen: {self._hidden}."] if self._hidden else []
-        if self._waiting:
+        if self._waiting and (self._guest_trouble or len(self._watches) >= MAX_GUESTS):
             why = self._guest_trouble or f"the limit is {MAX_LISTENERS} of the host's and {MAX_GUESTS} guests"
             gaps.append(f"Some sshd listeners are not being read: {why}.")
         return gaps
@@ -114,7 +114,7 @@ class SshdSource:
 
     def _visit(self, table: Mapping[int, Process], *, guests: bool) -> None:
         most = MAX_GUESTS if guests else MAX_LISTENERS
-        for process, owner in [entry for entry in self._waiting if entry[1].guest == guests][:most]:
+        for process, owner in [entry for entry in self._waiting if entry[1].guest == guests]:
             if len(self._watched(guests=guests)) < most:
                 self._admit(process, owner)
                 self._waiting.remove((process, owner))
