@@ -26,7 +26,7 @@ policy=/usr/sbin/policy-rc.d
 saved_policy=$policy.before-gdrwatch
 
 boot_links() {
-  find /etc/systemd/system/*.wants /etc/rc?.d -type l \( -path '*.wants/*' -o -name 'S*' \) 2>/dev/null | sort || true
+  find /etc/systemd/system /etc/rc?.d -type l ! -lname /dev/null ! -path '/etc/rc?.d/K*' 2>/dev/null | sort || true
 }
 
 restore() {
