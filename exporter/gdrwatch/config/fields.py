@@ -20,5 +20,8 @@ class Section(Struct, frozen=True, kw_only=True):
 
 class SourceSection(Section, frozen=True, kw_only=True):
     enabled: bool = True
+    """Whether to read this source at all."""
     interval: Interval = 10.0
+    """Time between readings."""
     timeout: Interval = 10.0
+    """A reading that takes longer counts as timed out."""

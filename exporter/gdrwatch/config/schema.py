@@ -1,18 +1,24 @@
-"""The whole file. Every key is public, and documented in docs/configuration.md."""
+"""The whole file. Every key is public. The string under a field describes it in docs/configuration.md."""
 
-from gdrwatch.config.fields import Duration, Interval, Section, SourceSection, Text, Url
+from gdrwatch.config.alerting import AlertingConfig, AlertmanagerConfig, FindingConfig, PagerDutyConfig
+from gdrwatch.config.fields import Interval, Section, SourceSection, Text
+from gdrwatch.config.kmsg import KmsgConfig
+from gdrwatch.config.links import EthtoolConfig, ExpectConfig, LinksConfig
 from gdrwatch.config.probes import ProbesConfig
 from gdrwatch.config.sshd import SshdConfig
-from gdrwatch.model.catalogue.index import KINDS
+from gdrwatch.config.topology import TopologyConfig
 
 
 class RdmaConfig(SourceSection, frozen=True, kw_only=True):
     exclude_devices: tuple[Text, ...] = ()
+    """Devices that are never opened, as shell patterns such as `irdma*`."""
     management_devices: tuple[Text, ...] = ()
+    """Devices that carry no training traffic, as shell patterns. They are exported but never page."""
 
 
 class NcclConfig(SourceSection, frozen=True, kw_only=True):
     libraries: tuple[Text, ...] = ()
+    """NCCL libraries that jobs here use, in addition to each `--nccl-lib`. Probes may load them."""
 
 
 class JobsConfig(SourceSection, frozen=True, kw_only=True):
@@ -31,29 +37,17 @@ class SourcesConfig(Section, frozen=True, kw_only=True):
     sshd: SshdConfig = SshdConfig()
     nccl: NcclConfig = NcclConfig()
     jobs: JobsConfig = JobsConfig()
-
-
-class FindingConfig(Section, frozen=True, kw_only=True):
-    hold: Duration | None = None
-    recovery: Duration | None = None
-
-
-class PagerDutyConfig(Section, frozen=True, kw_only=True):
-    routing_key_file: Text | None = None
-    url: Url = "https://events.pagerduty.com/v2/enqueue"
-
-
-class AlertmanagerConfig(Section, frozen=True, kw_only=True):
-    urls: tuple[Url, ...] = ()
+    topology: TopologyConfig = TopologyConfig()
+    ethtool: EthtoolConfig = EthtoolConfig()
+    kmsg: KmsgConfig = KmsgConfig()
 
 
 class Config(Section, frozen=True, kw_only=True):
     sources: SourcesConfig = SourcesConfig()
     probes: ProbesConfig = ProbesConfig()
+    links: LinksConfig = LinksConfig()
+    expect: ExpectConfig = ExpectConfig()
+    alerting: AlertingConfig = AlertingConfig()
     findings: dict[str, FindingConfig] = {}
     pagerduty: PagerDutyConfig = PagerDutyConfig()
     alertmanager: AlertmanagerConfig = AlertmanagerConfig()
-
-
-# Mappings whose keys come from a fixed list rather than from a section's fields.
-ALLOWED_KEYS = {"findings": tuple(KINDS)}

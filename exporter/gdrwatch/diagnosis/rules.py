@@ -1,4 +1,4 @@
-"""The shape of a rule and of a recorder. `index` lists them all."""
+"""The shapes of a rule, a recorder and an amendment. `index` lists them all."""
 
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
@@ -11,6 +11,7 @@ from gdrwatch.model.findings import Blind, Finding, FindingKind
 from gdrwatch.model.history import History, Memory, Moment
 
 T = TypeVar("T")
+Request = TypeVar("Request")
 
 
 class Context(Struct, frozen=True):
@@ -36,3 +37,15 @@ class Recorder(Struct, Generic[T], frozen=True):
 
     memory: Memory[T]
     update: Callable[[T, Context], T]
+
+
+class Amendment(Struct, Generic[T, Request], frozen=True):
+    """A change to one memory that the operator asks for by command.
+
+    `apply` returns the new record and a message for the operator, or raises ControlError.
+    """
+
+    name: str
+    memory: Memory[T]
+    request: type[Request]
+    apply: Callable[[T, Request, Context], tuple[T, str]]

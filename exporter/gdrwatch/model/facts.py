@@ -38,6 +38,7 @@ class Sample(Struct, Generic[T], frozen=True):
     value: T
     gaps: tuple[str, ...] = ()  # what could not be seen, and why; one sentence each
     degraded: bool = False  # the gaps are a fault, not a known limit such as a lack of privilege
+    absent: str = ""  # says what is not there, when `value` is the empty record that stands for that
 
 
 class Reading(Struct, Generic[T], frozen=True):
@@ -62,21 +63,24 @@ class Reading(Struct, Generic[T], frozen=True):
 
 
 class Facts:
-    """Every source's latest reading at one moment."""
+    """Every source's latest reading at one moment, and what the daemon's other parts have published."""
 
-    def __init__(self, readings: Mapping[str, Reading[Any]]) -> None:
-        self._readings = readings
+    def __init__(
+        self, readings: Mapping[str, Reading[Any]], published: Mapping[str, Reading[Any]] | None = None
+    ) -> None:
+        self._sources = readings
+        self._readings = {**readings, **published} if published else readings
 
     def __iter__(self) -> Iterator[Reading[Any]]:
-        return iter(self._readings.values())
+        """The sources' readings."""
+        return iter(self._sources.values())
 
     def reading(self, topic: Topic[T]) -> Reading[T]:
         return self._readings.get(topic.name) or Reading(topic.name, SourceState.DISABLED)
 
     def get(self, topic: Topic[T]) -> T | None:
         """The current facts, or None if there are none to judge by."""
-        reading = self.reading(topic)
-        return reading.value if reading.usable else None
+        return self.reading(topic).value if self.known(topic) else None
 
     def absent(self, topic: Topic[Any]) -> bool:
         """True only when the source looked and found nothing, which differs from not knowing."""

@@ -52,9 +52,16 @@ class Blind(Struct, frozen=True):
 
     id: str
     subject: str | None = None  # None covers every subject
+    scope: Scope | None = None
+    prefix: str = ""  # covers only the subjects that begin so
 
     def covers(self, finding: Finding) -> bool:
-        return self.id == finding.id and self.subject in (None, finding.subject)
+        return (
+            self.id == finding.id
+            and self.subject in (None, finding.subject)
+            and self.scope in (None, finding.scope)
+            and finding.subject.startswith(self.prefix)
+        )
 
 
 class Advice(Struct, frozen=True):
@@ -96,9 +103,13 @@ class FindingKind(Struct, frozen=True, kw_only=True):
         cause: str | None = None,
         severity: Severity | None = None,
         scope: Scope | None = None,
+        advice: str | None = None,
         **values: object,
     ) -> Finding:
-        """Make a finding. `values` fill the advice. Outside text is made printable and bounded here."""
+        """Make a finding. Outside text is made printable and bounded here.
+
+        `values` fill the advice, which is the cause's unless `advice` names another entry.
+        """
         lines = [plain(line, MAX_EVIDENCE_LINE) for line in dict.fromkeys(evidence)]
         if len(lines) > MAX_EVIDENCE_LINES:
             lines[MAX_EVIDENCE_LINES - 1 :] = [f"and {len(lines) - MAX_EVIDENCE_LINES + 1} more"]
@@ -110,7 +121,7 @@ class FindingKind(Struct, frozen=True, kw_only=True):
             cause=None if cause is None else str(cause),
             summary=plain(summary, MAX_SUMMARY),
             evidence=tuple(lines),
-            fix=self.advice[cause].render(values),
+            fix=self.advice[advice or cause].render(values),
         )
 
     def blind(self, subject: str | None = None) -> Blind:

@@ -35,4 +35,12 @@ class GpuFacts(Struct, frozen=True):
         return frozenset(process.pid for gpu in self.gpus for process in gpu.processes or ())
 
 
+class NvmlAnswer(Struct, frozen=True):
+    """The NVML worker's reply: facts, or why there are none."""
+
+    facts: GpuFacts | None = None
+    absent: bool = False
+    error: str = ""
+
+
 GPU = Topic("gpu", GpuFacts)

@@ -35,5 +35,10 @@ class HostFacts(Struct, frozen=True, kw_only=True):
     ofed: str | None = None
     kernel: str | None = None
 
+    @property
+    def nvidia(self) -> bool:
+        """Whether anything says that this is a GPU node."""
+        return bool(self.driver or self.gpu_addresses or self.peermem_loaded or self.peer_files)
+
 
 HOST = Topic("peermem", HostFacts)

@@ -50,6 +50,7 @@ class InstalledLibrary(Struct, frozen=True):
 class LibraryFacts(Struct, frozen=True):
     libraries: tuple[InstalledLibrary, ...] = ()
     settings: Settings = {}  # from the host's /etc/nccl.conf
+    settings_error: str | None = None
 
 
 class Job(Struct, frozen=True):
@@ -71,6 +72,7 @@ class JobProcess(Struct, frozen=True, kw_only=True):
     container: bool = False
     has_verbs: bool | None = None  # libibverbs is loaded, or is there to be loaded
     peer_files: tuple[str, ...] | None = None  # as its own /sys shows them, where that is not the host's
+    host_peer_files: tuple[str, ...] | None = None  # the host's, when it was first seen on a GPU
 
 
 class JobFacts(Struct, frozen=True):

@@ -20,7 +20,7 @@ class Port(Struct, frozen=True, kw_only=True):
     physical_state_name: str | None = None
     rate_gbps: float | None = None  # means nothing unless the port is active
     link_layer: str | None = None
-    counters: dict[str, int] = {}  # sysfs names and units; `counters_ext/` is folded in
+    counters: dict[str, int] = {}  # `counters/` and `counters_ext/`, in sysfs names and units
     hw_counters: dict[str, int] = {}
     saturated: frozenset[str] = frozenset()  # counters stuck at their maximum
 

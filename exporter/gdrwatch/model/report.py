@@ -17,3 +17,12 @@ class Report(Struct, frozen=True, kw_only=True):
     failed_rules: tuple[str, ...] = ()  # rules that raised; their findings are not known
     notes: tuple[str, ...] = ()  # limits of this report as a whole
     reload_ok: bool = True
+
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        return self.notes + tuple(f"the rule {name} failed, so its findings are unknown" for name in self.failed_rules)
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether something that is there could not be read or judged."""
+        return bool(self.failed_rules) or any(reading.faulty for reading in self.facts)

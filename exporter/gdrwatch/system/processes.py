@@ -14,8 +14,8 @@ from gdrwatch.system.hostfs import HostFs
 
 _KERNEL_THREAD = 0x00200000
 # A process is read again at these ages, to catch its exec and its imports, and then once every SWEEP.
-_YOUNG_AGES = (4.0, 12.0, 28.0, 60.0)
-SWEEP = 240.0
+_YOUNG_AGES = (4.0, 9.0, 19.0, 29.0, 44.0)
+SWEEP = 60.0
 
 
 class Process(Struct, frozen=True, gc=False):

@@ -1,6 +1,8 @@
 from gdrwatch.model.findings import Advice, FindingKind, Severity
 from gdrwatch.model.gdr import GdrCause
 
+OLD_PLUGIN = "old_plugin"
+
 _SHOW_LOG = "Run the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV"
 _LIST_PEER_FILES = "ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem"
 
@@ -14,6 +16,14 @@ _ADVICE: dict[str | None, Advice] = {
             "NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ, NCCL_DMABUF_ENABLE, NCCL_IB_CUDA_SUPPORT and "
             "peerdirect_support will not help, and a fast ib_write_bw --use_cuda proves nothing here."
         ),
+        command=_LIST_PEER_FILES,
+    ),
+    OLD_PLUGIN: Advice(
+        fix=(
+            "Upgrade the net plugin (it usually comes with HPC-X), or set NCCL_NET_PLUGIN=none "
+            "and use NCCL 2.23.4 or later."
+        ),
+        wont_help="NCCL_NET_GDR_LEVEL and peerdirect_support will not help, nor will a newer NCCL under this plugin.",
         command=_LIST_PEER_FILES,
     ),
     GdrCause.NO_PEER_MEMORY: Advice(

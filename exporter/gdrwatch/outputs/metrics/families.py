@@ -1,10 +1,12 @@
 """The shape of a collector, and short ways to build metric families."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from msgspec import Struct
 from prometheus_client.metrics_core import Metric
 
+from gdrwatch.model.facts import Topic
 from gdrwatch.model.report import Report
 from gdrwatch.model.text import plain
 
@@ -18,6 +20,7 @@ class Collector(Struct, frozen=True):
 
     inputs: Callable[[Report], object]
     collect: Callable[[Report], Iterable[Metric]]
+    topic: Topic[Any] | None = None  # if it reads one source alone, `inputs` is skipped while that is unchanged
 
 
 def gauge(name: str, description: str, series: Series) -> Metric:

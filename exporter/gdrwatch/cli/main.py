@@ -1,0 +1,51 @@
+"""The entry point. A subcommand's module is imported only when it runs, which keeps the daemon small."""
+
+import importlib
+import logging
+import os
+import sys
+
+import click
+
+from gdrwatch import __version__
+from gdrwatch.cli.exits import COULD_NOT_WORK
+
+COMMANDS = ("serve", "check", "explain", "probe", "ceiling", "snapshot", "diff", "accept", "silence", "alert", "config")
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"gdrwatch.cli.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="gdrwatch", message="%(prog)s %(version)s")
+def gdrwatch() -> None:
+    """Find the silent faults of a GPU node, and say how to fix them."""
+
+
+def main() -> None:
+    """Exit statuses 1 and 2 mean findings, so every kind of failure must become 3."""
+    logging.basicConfig(level=logging.ERROR, format="%(levelname)s: %(message)s")
+    try:
+        status = gdrwatch.main(prog_name="gdrwatch", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = COULD_NOT_WORK
+    except click.Abort:
+        status = _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = COULD_NOT_WORK
+    except Exception:
+        logging.exception("internal error; please report it")
+        status = COULD_NOT_WORK
+    sys.exit(status)

@@ -1,0 +1,31 @@
+import logging
+
+import click
+
+from gdrwatch.cli.exits import CommandError
+from gdrwatch.cli.options import node_options
+from gdrwatch.daemon.server import Daemon
+from gdrwatch.daemon.session import NodeOptions
+from gdrwatch.outputs.web import ListenError, listen
+
+
+@click.command()
+@click.option("--web.listen-address", "address", default=":9400", show_default=True, help="Where to serve HTTP.")
+@click.option(
+    "--log.level",
+    "level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    show_default=True,
+    help="The least that is logged.",
+)
+@node_options
+def serve(options: NodeOptions, address: str, level: str) -> None:
+    """Run the daemon. SIGHUP reloads the configuration."""
+    logging.basicConfig(level=level.upper(), format="%(asctime)s %(levelname)s %(message)s", force=True)
+    daemon = Daemon(options)
+    try:
+        listener = listen(address)
+    except ListenError as error:
+        raise CommandError(str(error)) from None
+    daemon.run(listener)

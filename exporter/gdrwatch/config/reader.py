@@ -1,0 +1,137 @@
+"""Checks a YAML file against a schema of Sections, and builds them."""
+
+import difflib
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, TypeVar
+
+import yaml
+from msgspec import inspect
+
+from gdrwatch.config.document import ConfigError, load_document
+from gdrwatch.config.fields import Section
+from gdrwatch.config.scalars import read_scalar
+from gdrwatch.config.schema import Config
+from gdrwatch.model.catalogue.index import KINDS
+
+S = TypeVar("S", bound=Section)
+
+MAX_VALUES = 100_000  # aliases can multiply a small file
+_NULL = "tag:yaml.org,2002:null"
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+def read_config(path: str | None) -> Config:
+    """The validated file, or the defaults when there is none. Raises ConfigError."""
+    return Config() if path is None else read_sections(path, Config, {"findings": KINDS})
+
+
+def read_sections(path: str, root: type[S], keys: Mapping[str, Collection[str]] | None = None) -> S:
+    """`keys` lists what a plain mapping may hold, by its dotted name."""
+    node = load_document(path)
+    if node is None or node.tag == _NULL:
+        return root()
+    section: S = _Reader(path, keys or {}).value(node, inspect.type_info(root), "")
+    return section
+
+
+class _Reader:
+    def __init__(self, path: str, keys: Mapping[str, Collection[str]]) -> None:
+        self._path = path
+        self._keys = keys
+        self._budget = MAX_VALUES
+
+    def value(self, node: yaml.Node, wanted: inspect.Type, name: str) -> Any:
+        self._spend(node)
+        extra: dict[Any, Any] = {}
+        if isinstance(wanted, inspect.Metadata):
+            extra = wanted.extra or {}
+            wanted = wanted.type
+        if isinstance(wanted, inspect.UnionType):
+            return None if node.tag == _NULL else self.value(node, _not_none(wanted), name)
+        if isinstance(wanted, inspect.StructType):
+            return self._section(node, wanted, name)
+        if isinstance(wanted, inspect.DictType):
+            return {
+                self.value(key, wanted.key_type, name): self.value(item, wanted.value_type, _join(name, key.value))
+                for key, item in self._entries(node, name, self._keys.get(name))
+            }
+        if isinstance(wanted, inspect.VarTupleType):
+            return self._list(node, wanted, name)
+        if not isinstance(node, yaml.ScalarNode):
+            raise self._error(node, f"{name} must be a single value")
+        if node.tag == _NULL:
+            raise self._error(node, f"{name} has no value; give one or remove the key")
+        try:
+            return read_scalar(node.value, wanted, extra)
+        except ValueError as error:
+            raise self._error(node, f"{name} {error}") from None
+
+    def _list(self, node: yaml.Node, wanted: inspect.VarTupleType, name: str) -> tuple[Any, ...]:
+        items = node.value if isinstance(node, yaml.SequenceNode) else [] if node.tag == _NULL else [node]
+        if wanted.max_length is not None and len(items) > wanted.max_length:
+            raise self._error(node, f"{name} may hold at most {wanted.max_length} entries")
+        return tuple(self.value(item, wanted.item_type, name) for item in items)
+
+    def _section(self, node: yaml.Node, wanted: inspect.StructType, name: str) -> Any:
+        fields = {field.encode_name: field for field in wanted.fields}
+        values = {
+            fields[key.value].name: self.value(item, fields[key.value].type, _join(name, key.value))
+            for key, item in self._entries(node, name, fields)
+        }
+        for field in wanted.fields:
+            if field.required and field.name not in values:
+                raise self._error(node, f"{name} needs the key {field.encode_name}")
+        try:
+            return wanted.cls(**values)
+        except ValueError as error:
+            raise self._error(node, f"{name}: {error}" if name else str(error)) from None
+
+    def _entries(
+        self, node: yaml.Node, name: str, allowed: Collection[str] | None, depth: int = 0
+    ) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+        if node.tag == _NULL:
+            return
+        if not isinstance(node, yaml.MappingNode) or depth > 8:
+            raise self._error(node, f"{name or 'the file'} must be a mapping of keys to values, as in 'key: value'")
+        lines: dict[str, int] = {}
+        merged: list[yaml.Node] = []
+        for key, item in node.value:
+            self._spend(key)
+            if key.tag == _MERGE:
+                merged += item.value if isinstance(item, yaml.SequenceNode) else [item]
+                continue
+            self._check_key(key, name, allowed, lines)
+            lines[key.value] = key.start_mark.line + 1
+            yield key, item
+        for base in merged:
+            for key, item in self._entries(base, name, allowed, depth + 1):
+                if key.value not in lines:
+                    lines[key.value] = key.start_mark.line + 1
+                    yield key, item
+
+    def _check_key(self, key: yaml.Node, name: str, allowed: Collection[str] | None, lines: dict[str, int]) -> None:
+        if not isinstance(key, yaml.ScalarNode):
+            raise self._error(key, "a key must be plain text")
+        shown = repr(_join(name, key.value[:80]))
+        if key.value in lines:
+            raise self._error(key, f"duplicate key {shown}, already set on line {lines[key.value]}; keep one")
+        if allowed is not None and key.value not in allowed:
+            close = difflib.get_close_matches(key.value[:80].strip().lower(), allowed, 1)
+            hint = f"did you mean {close[0]!r}?" if close else "the keys here are " + ", ".join(sorted(allowed))
+            raise self._error(key, f"unknown key {shown}; {hint}")
+
+    def _spend(self, node: yaml.Node) -> None:
+        self._budget -= 1
+        if self._budget < 0:
+            raise self._error(node, f"more than {MAX_VALUES} values")
+
+    def _error(self, node: yaml.Node, message: str) -> ConfigError:
+        return ConfigError(f"{self._path}:{node.start_mark.line + 1}: {message}")
+
+
+def _not_none(union: inspect.UnionType) -> inspect.Type:
+    return next(member for member in union.types if not isinstance(member, inspect.NoneType))
+
+
+def _join(name: str, key: str) -> str:
+    return f"{name}.{key}" if name else key

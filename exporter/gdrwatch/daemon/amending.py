@@ -1,0 +1,32 @@
+"""Changes the daemon's history for a command: through the daemon if it runs, else in its state file."""
+
+from typing import Any, TypeVar
+
+from gdrwatch.daemon.control import NoDaemonError, call_daemon
+from gdrwatch.daemon.session import NodeOptions, open_session
+from gdrwatch.diagnosis.rules import Amendment
+from gdrwatch.model.control import ControlError
+from gdrwatch.state.store import StateStore
+
+Request = TypeVar("Request")
+
+_PATIENCE = 10.0
+
+
+def amend(options: NodeOptions, amendment: Amendment[Any, Request], request: Request) -> str:
+    """The amendment's message. Raises ControlError."""
+    folder = options.state_folder(options.surroundings().fs)
+    try:
+        return call_daemon(folder, amendment.name, request, str, _PATIENCE)
+    except NoDaemonError:
+        if folder is None:
+            raise
+    store = StateStore(folder)
+    store.open()
+    with open_session(options) as session:
+        context = session.context(session.hub.settle())
+    record, message = amendment.apply(context.history.get(amendment.memory), request, context)
+    store.save(amendment.memory.name, record)
+    if not store.flush(_PATIENCE / 2) or store.problem:
+        raise ControlError(f"nothing was changed: {store.problem or f'{folder} could not be written in time'}")
+    return f"{message} No daemon is running; it applies when one starts with --state.dir {folder}."

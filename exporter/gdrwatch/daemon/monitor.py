@@ -1,0 +1,102 @@
+"""The daemon's loop: facts in, diagnosis, hold times, and a finished report out."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from gdrwatch.alerting.tracker import Tracker
+from gdrwatch.config.schema import Config
+from gdrwatch.daemon.hub import Hub
+from gdrwatch.daemon.session import now, snapshot_notes, snapshot_records
+from gdrwatch.diagnosis.engine import diagnose
+from gdrwatch.diagnosis.index import MEMORIES
+from gdrwatch.diagnosis.rules import Amendment, Context
+from gdrwatch.model.findings import Finding
+from gdrwatch.model.history import History
+from gdrwatch.model.report import Report
+from gdrwatch.state.store import StateStore, decode_history
+
+log = logging.getLogger(__name__)
+
+_QUIET_PERIOD = 5.0  # with nothing new, only ages and hold times move
+_HOLDING_PERIOD = 1.0
+_SETTLING = 0.1  # sources on one interval answer together; judge them together
+
+
+class Monitor:
+    def __init__(self, hub: Hub, store: StateStore, config: Config, show: Callable[[Report], None]) -> None:
+        self._hub = hub
+        self._store = store
+        self._show = show
+        self._tracker = Tracker()
+        self._stopped = False
+        self._lock = threading.Lock()
+        snapshot = hub.surroundings.snapshot
+        self._notes = snapshot_notes(snapshot)
+        self._report = Report(
+            facts=hub.facts(), history=decode_history(snapshot_records(snapshot) | store.open(), MEMORIES)
+        )
+        self.config = config
+        self.reload_ok = True
+        self.progress_at = time.monotonic()
+
+    def history(self) -> History:
+        return self._report.history
+
+    def amend(self, amendment: Amendment[Any, Any], request: object) -> str:
+        """Raises ControlError."""
+        with self._lock:
+            history, memory = self._report.history, amendment.memory
+            context = Context(self._hub.facts(), history, self.config, now())
+            record, message = amendment.apply(history.get(memory), request, context)
+            self._report = replace(self._report, history=history.replacing(memory, record))
+            self._store.save(memory.name, record)
+            self._step()
+        return message if self._store.flush(2.0) and not self._store.problem else f"{message} (in memory only)"
+
+    def start(self) -> None:
+        self._step()
+        threading.Thread(target=self._run, name="monitor", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._hub.changed.set()
+        self._store.flush(2.0)
+
+    def _run(self) -> None:
+        while not self._stopped:
+            if self._hub.changed.wait(_HOLDING_PERIOD if self._tracker.waiting else _QUIET_PERIOD):
+                time.sleep(_SETTLING)
+            self._hub.changed.clear()
+            try:
+                with self._lock:
+                    if not self._stopped:
+                        self._step()
+            except Exception:
+                log.exception("the report could not be brought up to date")
+
+    def _step(self) -> None:
+        before, moment = self._report, now()
+        diagnosis = diagnose(Context(self._hub.facts(), before.history, self.config, moment), before.failed_rules)
+        report = diagnosis.report
+        findings = self._tracker.update(report.findings, diagnosis.blind, self.config.findings, moment.monotonic)
+        for memory in MEMORIES if report.history is not before.history else ():
+            if memory.durable and report.history.get(memory) != before.history.get(memory):
+                self._store.save(memory.name, report.history.get(memory))
+        notes = self._notes + ((self._store.problem,) if self._store.problem else ())
+        self._report = replace(report, findings=findings, notes=notes, reload_ok=self.reload_ok)
+        _log_changes(before.findings, findings)
+        self._show(self._report)
+        self.progress_at = moment.monotonic
+
+
+def _log_changes(before: tuple[Finding, ...], after: tuple[Finding, ...]) -> None:
+    old, new = ({(f.id, f.subject, f.severity): f for f in findings} for findings in (before, after))
+    for key in new.keys() - old.keys():
+        log.warning("%s %s %s: %s", key[2], key[0], key[1], new[key].summary)
+    for key in old.keys() - new.keys():
+        log.info("no longer %s: %s %s", key[2], key[0], key[1])

@@ -1,0 +1,91 @@
+"""`gdrwatch serve`: starts every part, reloads on SIGHUP and stops on SIGTERM."""
+
+import asyncio
+import functools
+import gc
+import logging
+import signal
+import socket
+import time
+
+from gdrwatch import __version__
+from gdrwatch.config.document import ConfigError
+from gdrwatch.config.schema import Config
+from gdrwatch.daemon.control import ControlServer
+from gdrwatch.daemon.hub import Hub
+from gdrwatch.daemon.monitor import Monitor
+from gdrwatch.daemon.session import NodeOptions
+from gdrwatch.diagnosis.index import AMENDMENTS
+from gdrwatch.outputs.web import Site
+from gdrwatch.probes.service import ProbeService
+from gdrwatch.state.store import StateStore
+
+log = logging.getLogger(__name__)
+
+_STALLED_AFTER = 60.0
+
+
+class Daemon:
+    def __init__(self, options: NodeOptions) -> None:
+        """Raises ConfigError or SnapshotError, having started nothing."""
+        self._options = options
+        self._config = options.config()
+        self._node = options.surroundings()
+
+    def run(self, listener: socket.socket) -> None:
+        node = self._node
+        self._hub = Hub(node)
+        site = Site(healthy=lambda: time.monotonic() - self._monitor.progress_at < _STALLED_AFTER)
+        folder = self._options.state_folder(node.fs, writing=True)
+        store = StateStore(folder)
+        self._monitor: Monitor = Monitor(self._hub, store, self._config, site.show)
+        self._probes = (
+            None if node.snapshot else ProbeService(self._hub, node.fs, node.processes, self._monitor.history)
+        )
+        self._control = ControlServer(folder)
+        for amendment in AMENDMENTS:
+            self._control.offer(amendment.name, amendment.request, functools.partial(self._monitor.amend, amendment))
+        try:
+            asyncio.run(self._serve(site, listener))
+        finally:
+            self._control.stop()
+            self._monitor.stop()
+            if self._probes:
+                self._probes.stop()
+            self._hub.stop()
+        log.info("stopped")
+
+    async def _serve(self, site: Site, listener: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
+        stop = asyncio.Event()
+        loop.add_signal_handler(signal.SIGTERM, stop.set)
+        loop.add_signal_handler(signal.SIGINT, stop.set)
+        loop.add_signal_handler(signal.SIGHUP, self._reload)
+        self._apply(self._config)
+        self._monitor.start()
+        self._control.start()
+        # What exists by now lives for ever; the collector need not walk it again and again.
+        gc.freeze()
+        async with site.serving(listener):
+            log.info("gdrwatch %s is listening on %s port %d", __version__, *listener.getsockname()[:2])
+            await stop.wait()
+
+    def _reload(self) -> None:
+        try:
+            config = self._options.config()
+        except ConfigError as error:
+            log.error("the configuration was not reloaded, and the old settings stay: %s", error)
+            self._monitor.reload_ok = False
+            self._hub.changed.set()
+            return
+        self._monitor.reload_ok = True
+        self._apply(config)
+        log.info("the configuration was reloaded")
+
+    def _apply(self, config: Config) -> None:
+        if config.pagerduty.routing_key_file or config.alertmanager.urls:
+            log.warning("this release does not send alerts itself: page through Prometheus and Alertmanager")
+        self._monitor.config = config
+        self._hub.configure(config)
+        if self._probes:
+            self._probes.configure(config)

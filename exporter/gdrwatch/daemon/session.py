@@ -1,0 +1,119 @@
+"""What every command that looks at a node needs: its flags, its sources, its history and one diagnosis."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gdrwatch.config.reader import read_config
+from gdrwatch.config.schema import Config
+from gdrwatch.daemon.hub import Hub
+from gdrwatch.daemon.sources import Surroundings
+from gdrwatch.diagnosis.engine import diagnose
+from gdrwatch.diagnosis.index import MEMORIES
+from gdrwatch.diagnosis.rules import Context
+from gdrwatch.model.facts import Facts
+from gdrwatch.model.history import History, Moment
+from gdrwatch.model.report import Report
+from gdrwatch.state.snapshot import Marker, ReplayFs, read_marker
+from gdrwatch.state.store import StateError, decode_history, read_records
+from gdrwatch.system.hostfs import HostFs
+from gdrwatch.system.processes import ProcessTable
+
+SYSTEM_STATE_DIR = "/var/lib/gdrwatch"
+
+
+class NodeOptions(Struct, frozen=True, kw_only=True):
+    """The flags that say which node to look at, and how."""
+
+    config_file: str | None = None
+    rootfs: str = "/"
+    sysfs: str | None = None
+    procfs: str | None = None
+    nccl_libs: tuple[str, ...] = ()
+    state_dir: str | None = None
+
+    def config(self) -> Config:
+        """Raises ConfigError."""
+        config = read_config(self.config_file)
+        nccl = config.sources.nccl
+        libraries = tuple(dict.fromkeys(map(os.path.abspath, self.nccl_libs + nccl.libraries)))
+        return replace(config, sources=replace(config.sources, nccl=replace(nccl, libraries=libraries)))
+
+    def surroundings(self) -> Surroundings:
+        """Raises SnapshotError."""
+        marker = read_marker(self.rootfs)
+        paths = (self.rootfs, self.sysfs, self.procfs)
+        fs = HostFs(*paths) if marker is None else ReplayFs(marker, *paths)
+        return Surroundings(fs, ProcessTable(fs), marker)
+
+    def state_folder(self, fs: HostFs, *, writing: bool = False) -> str | None:
+        """None for a copied tree or a snapshot, which must not mix with this node's history."""
+        if self.state_dir is not None:
+            return os.path.abspath(self.state_dir)
+        if from_systemd := os.environ.get("STATE_DIRECTORY"):
+            return from_systemd.split(":")[0]
+        if not os.path.ismount(fs.sysfs):
+            return None
+        if os.geteuid() == 0 or os.access(SYSTEM_STATE_DIR, os.W_OK if writing else os.F_OK):
+            return SYSTEM_STATE_DIR
+        return os.path.join(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "gdrwatch")
+
+
+class Session(Struct, frozen=True):
+    """A one-shot command's view. The sources keep running until it ends, and nothing is stored."""
+
+    hub: Hub
+    config: Config
+    history: History
+    notes: tuple[str, ...]
+
+    def context(self, facts: Facts) -> Context:
+        return Context(facts, self.history, self.config, now())
+
+    def report(self, facts: Facts) -> Report:
+        return replace(diagnose(self.context(facts)).report, notes=self.notes)
+
+
+def now() -> Moment:
+    return Moment(time.monotonic(), time.time())
+
+
+@contextlib.contextmanager
+def open_session(options: NodeOptions, surroundings: Surroundings | None = None) -> Iterator[Session]:
+    """Call `session.hub.settle()` for the first facts. Raises ConfigError or SnapshotError."""
+    config = options.config()
+    surroundings = surroundings or options.surroundings()
+    notes = list(snapshot_notes(surroundings.snapshot))
+    records = snapshot_records(surroundings.snapshot)
+    try:
+        if folder := options.state_folder(surroundings.fs):
+            records |= read_records(folder)
+    except StateError as error:
+        notes.append(f"the daemon's history could not be read, so ports that were once up are not known: {error}")
+    hub = Hub(surroundings)
+    try:
+        hub.configure(config)
+        yield Session(hub, config, decode_history(records, MEMORIES), tuple(notes))
+    finally:
+        hub.stop()
+
+
+def read_once(options: NodeOptions) -> Context:
+    """Every source's first answer, ready for `diagnosis`."""
+    with open_session(options) as session:
+        return session.context(session.hub.settle())
+
+
+def snapshot_records(marker: Marker | None) -> dict[str, bytes]:
+    return {name: bytes(record) for name, record in marker.history.items()} if marker else {}
+
+
+def snapshot_notes(marker: Marker | None) -> tuple[str, ...]:
+    if marker is None:
+        return ()
+    taken = f" taken {marker.taken}" if marker.taken else ""
+    return (f"Replaying a snapshot{taken}. {marker.description}".strip(),)

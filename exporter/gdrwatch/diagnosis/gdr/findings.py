@@ -1,0 +1,146 @@
+"""From verdicts to findings: whose fault it is, and how much it matters."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gdrwatch.diagnosis.gdr.assessment import Judged, judge_libraries
+from gdrwatch.diagnosis.gdr.host import assess_host
+from gdrwatch.diagnosis.rails import active_rails
+from gdrwatch.diagnosis.rules import Context, Rule
+from gdrwatch.model.catalogue.gdr import GDR_DISABLED, GDR_PARTIAL, NCCL_SOCKET_FALLBACK, OLD_PLUGIN
+from gdrwatch.model.findings import MAX_EVIDENCE_LINES, Blind, Finding, Scope, Severity, worst_first
+from gdrwatch.model.gdr import GdrCause, Verdict
+from gdrwatch.model.gpu import GPU
+from gdrwatch.model.host import HOST
+from gdrwatch.model.nccl import JOBS, LIBRARIES, Origin, version_text
+from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.text import listed
+
+_KINDS = (GDR_DISABLED, GDR_PARTIAL, NCCL_SOCKET_FALLBACK)
+_HOST = "host"
+_LIBRARY = "nccl"  # begins every subject that depends on the installed libraries
+_HOST_CAUSES = (GdrCause.NO_PEER_MEMORY, GdrCause.DENIED_BY_DRIVER)
+_SETTING_CAUSES = (GdrCause.DISABLED_BY_CONFIG, GdrCause.SOCKET_FALLBACK)
+
+
+def _judge(context: Context) -> Iterator[Finding | Blind]:
+    judged = judge_libraries(context)
+    yield from _blind_spots(context, judged)
+    findings = list(_host_alone(context))
+    off = (Verdict.DISABLED, Verdict.PARTIAL)
+    findings += [_finding(context, entry) for entry in judged if entry.outcome.verdict in off]
+    yield from _merged(findings)
+
+
+def _blind_spots(context: Context, judged: tuple[Judged, ...]) -> Iterator[Blind]:
+    facts = context.facts
+    rdma, jobs = facts.get(RDMA), facts.get(JOBS)
+    # Without a port that is seen active, a finding looks milder than it is.
+    ports_unread = rdma is None or (facts.reading(RDMA).faulty and not active_rails(context))
+    for kind in _KINDS:
+        if not facts.known(HOST) or ports_unread:
+            yield kind.blind()
+        if not facts.known(LIBRARIES):
+            yield Blind(kind.id, scope=Scope.NODE, prefix=_LIBRARY)
+        if not facts.known(JOBS) or (jobs and not jobs.complete):
+            yield Blind(kind.id, scope=Scope.JOB)
+        for entry in judged:
+            if entry.outcome.blind and entry.processes:
+                yield kind.blind(entry.processes[0].job.name)
+            elif entry.outcome.blind:
+                yield Blind(kind.id, scope=Scope.NODE, prefix=_LIBRARY)
+
+
+def _is_gpu_node(context: Context) -> bool:
+    host, gpus = context.facts.get(HOST), context.facts.get(GPU)
+    return bool((host and host.nvidia) or (gpus and gpus.gpus))
+
+
+def _host_alone(context: Context) -> Iterator[Finding]:
+    host = context.facts.get(HOST)
+    rails = [port for port in active_rails(context) if (port.link_layer or "").lower() != "unknown"]
+    if host is None or not rails or not _is_gpu_node(context):
+        return
+    verdict = assess_host(host)
+    if verdict.verdict is Verdict.DISABLED:
+        denied = host.driver is not None and host.driver.denies_gdr
+        # NVML sees a driver that /proc and /sys do not: what it offers is not known.
+        unseen_driver = host.driver is None and context.facts.get(GPU) is not None
+        yield GDR_DISABLED.found(
+            _HOST,
+            f"No NCCL version can use GPUDirect RDMA on this node: {verdict.reason}.",
+            [verdict.reason, f"active RDMA ports: {listed(port.name for port in rails)}"],
+            cause=GdrCause.DENIED_BY_DRIVER if denied else GdrCause.NO_PEER_MEMORY,
+            severity=Severity.WARNING if unseen_driver else Severity.CRITICAL,
+        )
+
+
+def _finding(context: Context, entry: Judged) -> Finding:
+    outcome, library = entry.outcome, entry.case.library
+    version = version_text(library.version)
+    if outcome.cause is GdrCause.SOCKET_FALLBACK:
+        kind, state = NCCL_SOCKET_FALLBACK, "uses TCP sockets, not RDMA"
+    elif outcome.verdict is Verdict.PARTIAL:
+        kind, state = GDR_PARTIAL, "has GPUDirect RDMA on some paths only"
+    else:
+        kind, state = GDR_DISABLED, "runs without GPUDirect RDMA"
+    if entry.processes:
+        pids = listed((process.pid for process in entry.processes), 4)
+        use = f"is loaded by {entry.processes[0].job.name} (pid {pids})" + (", and deleted" if library.deleted else "")
+    else:
+        use = "was named by the operator" if entry.origin is Origin.GIVEN else "is installed on the system"
+    severity, why_milder = _severity(context, entry)
+    scope, subject = _owner(entry)
+    by_plugin = outcome.cause is GdrCause.NCCL_TOO_OLD and entry.case.decider is not library
+    return kind.found(
+        subject,
+        f"NCCL {version} {state}: {outcome.reason}.",
+        [f"NCCL {version} at {library.path} {use}", *outcome.evidence, *why_milder],
+        cause=outcome.cause,
+        severity=min(severity, kind.severity, key=lambda level: level.rank),
+        scope=scope,
+        advice=OLD_PLUGIN if by_plugin else None,
+    )
+
+
+def _owner(entry: Judged) -> tuple[Scope, str]:
+    """A cause that hits every library is one finding of the node's. A job's own library is the job's."""
+    outcome = entry.outcome
+    if outcome.on_host and outcome.cause in _HOST_CAUSES:
+        return Scope.NODE, _HOST
+    if outcome.on_host and outcome.cause in _SETTING_CAUSES:
+        return Scope.NODE, _LIBRARY
+    if entry.processes:
+        return Scope.JOB, entry.processes[0].job.name
+    return Scope.NODE, f"{_LIBRARY}-{version_text(entry.case.library.version)}"
+
+
+def _severity(context: Context, entry: Judged) -> tuple[Severity, tuple[str, ...]]:
+    if context.facts.get(RDMA) is None:
+        return Severity.WARNING, ("not critical: the RDMA ports could not be read",)
+    if not active_rails(context):
+        return Severity.INFO, ("not critical: the node has no active RDMA rail",)
+    if entry.origin is not Origin.GIVEN and not _is_gpu_node(context):
+        return Severity.INFO, ("not critical: the node has no NVIDIA GPU",)
+    if entry.processes and all(process.job.nodes == 1 for process in entry.processes):
+        return Severity.INFO, ("not critical: the job spans one node",)
+    if entry.origin is Origin.SYSTEM:
+        return Severity.WARNING, ("not critical: jobs may bring an NCCL of their own",)
+    if not entry.outcome.on_host:
+        return Severity.WARNING, ("not critical: the cause is the job's own",)
+    return Severity.CRITICAL, ()
+
+
+def _merged(findings: list[Finding]) -> Iterator[Finding]:
+    """One finding a subject: the worst, which also names the other libraries."""
+    merged: dict[tuple[str, Scope, str], Finding] = {}
+    for finding in worst_first(findings):
+        key = (finding.id, finding.scope, finding.subject)
+        first = merged.setdefault(key, finding)
+        evidence = tuple(dict.fromkeys(first.evidence + finding.evidence[:1]))
+        merged[key] = replace(first, evidence=evidence[:MAX_EVIDENCE_LINES])
+    yield from merged.values()
+
+
+RULES = (Rule("gdr", _KINDS, _judge),)

@@ -1,0 +1,39 @@
+"""Digests that tie a piece of evidence to the settings and the host that it was gathered under."""
+
+import zlib
+
+from gdrwatch.model.facts import Facts
+from gdrwatch.model.host import HOST
+from gdrwatch.model.nccl import Settings
+from gdrwatch.model.rdma import RDMA
+
+GDR_SETTINGS = (
+    "NCCL_DMABUF_ENABLE",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_HCA",
+    "NCCL_NET",
+    "NCCL_NET_GDR_C2C",
+    "NCCL_NET_GDR_LEVEL",
+    "NCCL_NET_GDR_READ",
+    "NCCL_NET_PLUGIN",
+    "NCCL_TOPO_FILE",
+)
+
+
+def of_settings(settings: Settings) -> str:
+    """Only the settings that bear on GDR count, wherever they were set."""
+    return ";".join(f"{name}={settings[name].value}" for name in GDR_SETTINGS if name in settings)
+
+
+def of_host(facts: Facts) -> str:
+    host, rdma = facts.get(HOST), facts.get(RDMA)
+    software = host and (
+        host.peer_files,
+        host.peermem_version,
+        sorted(host.peermem_parameters.items()),
+        host.driver and (host.driver.version, str(host.driver.flavour), host.driver.denies_gdr),
+        host.ofed,
+        host.kernel,
+    )
+    devices = rdma and [(device.name, device.firmware, any(p.active for p in device.ports)) for device in rdma.devices]
+    return f"{zlib.crc32(repr((software, devices)).encode()):08x}"

@@ -1,0 +1,51 @@
+"""What schedulers and launchers leave in a process's cgroup and environment."""
+
+import re
+from collections.abc import Mapping
+
+_SLURM_JOB = re.compile(r"/job_(\d{1,12})(?:/|$)", re.MULTILINE)
+_SLURM_SLUID = re.compile(r"slurmstepd\.scope/(s[0-9A-Z]{13})(?:/|$)", re.MULTILINE)
+_POD = re.compile(r"pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})")
+# Each launcher's count of all ranks, and of those on this node.
+_RANK_COUNTS = (
+    ("WORLD_SIZE", "LOCAL_WORLD_SIZE"),
+    ("WORLD_SIZE", "LOCAL_SIZE"),
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+    ("PMI_SIZE", "MPI_LOCALNRANKS"),
+)
+_RANKS = ("LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
+
+
+def slurm_job(cgroup: str, environment: Mapping[str, str]) -> str | None:
+    """The job's id. The cgroup comes first, since a job cannot choose it."""
+    if match := _SLURM_JOB.search(cgroup):
+        return match[1]
+    if (number := _number(environment, "SLURM_JOB_ID")) is not None:
+        return str(number)
+    match = _SLURM_SLUID.search(cgroup)
+    return match[1] if match else None
+
+
+def pod_uid(cgroup: str) -> str | None:
+    match = _POD.search(cgroup)
+    return match[1].replace("_", "-") if match else None
+
+
+def is_rank(environment: Mapping[str, str]) -> bool:
+    return any(name in environment for name in _RANKS)
+
+
+def node_count(environment: Mapping[str, str]) -> int | None:
+    """How many nodes the job spans. Any launcher that says "several" outweighs one that says "one"."""
+    counts = [_number(environment, "SLURM_STEP_NUM_NODES") or _number(environment, "SLURM_JOB_NUM_NODES")]
+    counts.append(counts[0] or _number(environment, "SLURM_NNODES"))
+    for total_name, local_name in _RANK_COUNTS:
+        total, local = _number(environment, total_name), _number(environment, local_name)
+        if total and (local or total == 1):
+            counts.append(-(-total // (local or 1)))
+    return max(filter(None, counts), default=None)
+
+
+def _number(environment: Mapping[str, str], name: str) -> int | None:
+    value = environment.get(name, "")
+    return int(value) if value.isascii() and value.isdigit() and len(value) <= 12 else None

@@ -1,0 +1,23 @@
+"""Requests to the worker that reads users' processes and files, and its replies."""
+
+from msgspec import Struct
+
+from gdrwatch.model.nccl import JobProcess
+
+
+class FindLibraries(Struct, frozen=True, tag=True):
+    """Answered with LibraryFacts. The paths are not re-rooted."""
+
+    given: tuple[str, ...]
+
+
+class InspectProcess(Struct, frozen=True, tag=True):
+    """Answered with an Inspection."""
+
+    pid: int
+
+
+class Inspection(Struct, frozen=True):
+    process: JobProcess | None = None  # None when it has no NCCL, or is gone
+    denied: bool = False
+    error: str | None = None

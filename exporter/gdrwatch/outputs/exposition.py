@@ -1,0 +1,91 @@
+"""The body of /metrics, rendered and compressed ahead of the scrape."""
+
+import logging
+import zlib
+from collections.abc import Iterable, Sequence
+from enum import Enum
+
+from prometheus_client import exposition
+from prometheus_client.metrics_core import Metric
+from prometheus_client.openmetrics import exposition as openmetrics
+
+from gdrwatch.model.report import Report
+from gdrwatch.outputs.metrics.families import Collector
+
+log = logging.getLogger(__name__)
+
+_END = b"# EOF\n"
+_GZIP_WINDOW = 31
+
+
+class Format(Enum):
+    TEXT = "text/plain; version=0.0.4; charset=utf-8"
+    OPENMETRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
+
+
+class _Part:
+    """One collector's families, and their text in each format that was asked for."""
+
+    def __init__(self, inputs: object, families: Iterable[Metric]) -> None:
+        self.inputs = inputs
+        self._families = [family for family in families if family.samples]
+        self._texts: dict[Format, bytes] = {}
+
+    def collect(self) -> list[Metric]:
+        return self._families
+
+    def text(self, form: Format) -> bytes:
+        if form not in self._texts:
+            encode = exposition.generate_latest if form is Format.TEXT else openmetrics.generate_latest
+            self._texts[form] = encode(self).removesuffix(_END)
+        return self._texts[form]
+
+
+class _Page:
+    def __init__(self, parts: Sequence[_Part]) -> None:
+        self.parts = parts
+        self._bodies: dict[tuple[Format, bool], bytes] = {}
+
+    def body(self, form: Format, compressed: bool) -> bytes:
+        if (form, compressed) not in self._bodies:
+            if compressed:
+                body = zlib.compress(self.body(form, False), 1, _GZIP_WINDOW)
+            else:
+                body = b"".join(part.text(form) for part in self.parts) + (_END if form is Format.OPENMETRICS else b"")
+            self._bodies[form, compressed] = body
+        return self._bodies[form, compressed]
+
+
+class Exposition:
+    """One thread updates it, and any may read it. Only the forms that clients have asked for are kept ready."""
+
+    def __init__(self, collectors: Sequence[Collector]) -> None:
+        self._collectors = collectors
+        self._page = _Page([_Part(object(), ()) for _ in collectors])
+        self._report: Report | None = None
+        self._wanted: frozenset[tuple[Format, bool]] = frozenset()
+        self._failing: set[Collector] = set()
+
+    def update(self, report: Report) -> None:
+        page = _Page([self._part(*pair, report) for pair in zip(self._collectors, self._page.parts, strict=True)])
+        for form, compressed in self._wanted:
+            page.body(form, compressed)
+        self._page, self._report = page, report
+
+    def body(self, form: Format, compressed: bool) -> bytes:
+        if (form, compressed) not in self._wanted:
+            self._wanted |= {(form, compressed)}
+        return self._page.body(form, compressed)
+
+    def _part(self, collector: Collector, before: _Part, report: Report) -> _Part:
+        topic, last = collector.topic, self._report
+        if topic and last and report.facts.reading(topic).value is last.facts.reading(topic).value:
+            return before
+        try:
+            inputs = collector.inputs(report)
+            return before if inputs == before.inputs else _Part(inputs, collector.collect(report))
+        except Exception:
+            if collector not in self._failing:
+                self._failing.add(collector)
+                log.exception("some metrics could not be rendered, and are left out")
+            return _Part(object(), ())

@@ -1,0 +1,72 @@
+"""Counter files and their metric names: node_exporter's suffixes, so that queries port by renaming."""
+
+# sysfs file -> (name after `gdrwatch_rdma_` and before `_total`, description)
+Names = dict[str, tuple[str, str]]
+
+# These count four-byte words, whatever the link's width.
+WORD_COUNTERS = frozenset({"port_rcv_data", "port_xmit_data", "port_rcv_data_64", "port_xmit_data_64"})
+
+COUNTERS: Names = {
+    "port_rcv_data": ("port_data_received_bytes", "Data received."),
+    "port_xmit_data": ("port_data_transmitted_bytes", "Data sent."),
+    "port_rcv_packets": ("port_packets_received", "Packets received."),
+    "port_xmit_packets": ("port_packets_transmitted", "Packets sent."),
+    "unicast_rcv_packets": ("unicast_packets_received", "Unicast packets received."),
+    "unicast_xmit_packets": ("unicast_packets_transmitted", "Unicast packets sent."),
+    "multicast_rcv_packets": ("multicast_packets_received", "Multicast packets received."),
+    "multicast_xmit_packets": ("multicast_packets_transmitted", "Multicast packets sent."),
+    "link_downed": ("link_downed", "Times the link failed to recover and went down."),
+    "link_error_recovery": ("link_error_recovery", "Times the link retrained without going down."),
+    "symbol_error": ("symbol_error", "Bad symbols on the physical lanes."),
+    "local_link_integrity_errors": ("local_link_integrity_errors", "Times physical errors passed their threshold."),
+    "excessive_buffer_overrun_errors": ("excessive_buffer_overrun_errors", "Runs of receive buffer overruns."),
+    "VL15_dropped": ("vl15_dropped", "Subnet management packets dropped."),
+    "port_rcv_errors": ("port_errors_received", "Packets received with an error."),
+    "port_rcv_remote_physical_errors": ("port_receive_remote_physical_errors", "Packets marked bad further upstream."),
+    "port_rcv_switch_relay_errors": ("port_receive_switch_relay_errors", "Packets that could not be forwarded."),
+    "port_rcv_constraint_errors": ("port_constraint_errors_received", "Inbound packets refused, as by partition key."),
+    "port_xmit_constraint_errors": ("port_constraint_errors_transmitted", "Outbound packets refused."),
+    "port_rcv_discards": ("port_discards_received", "Inbound packets discarded."),
+    "port_xmit_discards": ("port_discards_transmitted", "Outbound packets discarded: port down or congested."),
+    "port_xmit_wait": ("port_transmit_wait", "Ticks spent with data to send and no credit to send it."),
+    "port_rcv_data_64": ("legacy_data_received_bytes", "Data received, from counters_ext."),
+    "port_xmit_data_64": ("legacy_data_transmitted_bytes", "Data sent, from counters_ext."),
+    "port_rcv_packets_64": ("legacy_packets_received", "Packets received, from counters_ext."),
+    "port_xmit_packets_64": ("legacy_packets_transmitted", "Packets sent, from counters_ext."),
+    "port_unicast_rcv_packets": ("legacy_unicast_packets_received", "Unicast packets received, from counters_ext."),
+    "port_unicast_xmit_packets": ("legacy_unicast_packets_transmitted", "Unicast packets sent, from counters_ext."),
+    "port_multicast_rcv_packets": ("legacy_multicast_packets_received", "Multicast received, from counters_ext."),
+    "port_multicast_xmit_packets": ("legacy_multicast_packets_transmitted", "Multicast sent, from counters_ext."),
+}
+
+HW_COUNTERS: Names = {
+    "duplicate_request": ("duplicate_requests_packets", "Requests that arrived twice."),
+    "implied_nak_seq_err": ("implied_nak_seq_errors", "Sequence gaps inferred from a read response."),
+    "local_ack_timeout_err": ("local_ack_timeout_errors", "Times an acknowledgement did not come in time."),
+    "out_of_buffer": ("out_of_buffer_drops", "Packets dropped because the application posted no buffer."),
+    "out_of_sequence": ("out_of_sequence_packets_received", "Packets that arrived after a gap."),
+    "packet_seq_err": ("packet_sequence_errors", "Sequence NAKs received."),
+    "rnr_nak_retry_err": ("rnr_nak_retry_packets_received", "Receiver-not-ready NAKs received."),
+    "rx_icrc_encapsulated": ("rx_icrc_encapsulated_errors", "RoCE packets with a bad checksum."),
+    "req_cqe_error": ("req_cqes_errors", "Failed completions, as requester."),
+    "resp_cqe_error": ("resp_cqes_errors", "Failed completions, as responder."),
+    "req_cqe_flush_error": ("req_cqes_flush_errors", "Flushed completions, as requester."),
+    "resp_cqe_flush_error": ("resp_cqes_flush_errors", "Flushed completions, as responder."),
+    "req_remote_access_errors": ("req_remote_access_errors", "Remote access errors, as requester."),
+    "resp_remote_access_errors": ("resp_remote_access_errors", "Remote access errors, as responder."),
+    "req_remote_invalid_request": ("req_remote_invalid_request_errors", "Requests that the peer found invalid."),
+    "resp_local_length_error": ("resp_local_length_errors", "Length errors, as responder."),
+    "np_cnp_sent": ("np_cnp_packets_sent", "Congestion notices sent."),
+    "np_ecn_marked_roce_packets": ("np_ecn_marked_roce_packets_received", "Packets that arrived marked by ECN."),
+    "rp_cnp_handled": ("rp_cnp_packets_handled", "Congestion notices that slowed this sender."),
+    "rp_cnp_ignored": ("rp_cnp_ignored_packets_received", "Congestion notices that this sender ignored."),
+    "roce_adp_retrans": ("roce_adp_retransmits", "Adaptive retransmissions."),
+    "roce_adp_retrans_to": ("roce_adp_retransmits_timeout", "Adaptive retransmissions that timed out."),
+    "roce_slow_restart": ("roce_slow_restart_used", "Times slow restart was used."),
+    "roce_slow_restart_cnps": ("roce_slow_restart_cnps", "Congestion notices caused by slow restart."),
+    "roce_slow_restart_trans": ("roce_slow_restart", "Changes into slow restart."),
+    "rx_read_requests": ("rx_read_requests", "Read requests received."),
+    "rx_write_requests": ("rx_write_requests", "Write requests received."),
+    "rx_atomic_requests": ("rx_atomic_requests", "Atomic requests received."),
+    "rx_dct_connect": ("rx_dct_connect_requests", "Connection requests received by DC targets."),
+}

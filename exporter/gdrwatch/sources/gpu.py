@@ -1,0 +1,34 @@
+"""GPUs, through NVML in a child: its calls take no timeout and can outlive SIGKILL."""
+
+from gdrwatch.config.schema import GpuConfig
+from gdrwatch.model.facts import AbsentError, Facts, Sample, SourceError
+from gdrwatch.model.gpu import GpuFacts, NvmlAnswer
+from gdrwatch.model.host import HOST
+from gdrwatch.system.helper import Helper, HelperError
+
+
+class GpuSource:
+    def __init__(self, config: GpuConfig) -> None:
+        self._timeout = config.timeout * 0.9
+        self._helper = Helper("gdrwatch.workers.nvml")
+
+    def read(self, facts: Facts) -> Sample[GpuFacts]:
+        try:
+            answer = self._helper.ask(None, NvmlAnswer, self._timeout)
+        except HelperError as error:
+            raise SourceError(f"NVML: {error}") from None
+        if answer.facts is None:
+            if not answer.absent:
+                # A library that no longer matches the driver can only be replaced in a new process.
+                self._helper.stop()
+                raise SourceError(answer.error)
+            host = facts.get(HOST)
+            hint = "; the host has an NVIDIA driver or GPU, so its GPUs go unseen" if host and host.nvidia else ""
+            raise AbsentError(answer.error + hint)
+        if not answer.facts.gpus:
+            raise AbsentError("NVML lists no GPUs")
+        faults = tuple(f"GPU {gpu.index}: {gpu.error}" for gpu in answer.facts.gpus if gpu.error)
+        return Sample(answer.facts, faults, degraded=bool(faults))
+
+    def close(self) -> None:
+        self._helper.close()

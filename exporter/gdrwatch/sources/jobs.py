@@ -1,0 +1,166 @@
+"""Running processes that have NCCL mapped.
+
+Reading a process's maps takes its memory lock, so a process is inspected when it is new, when it grows
+by a library's worth, and when it takes a GPU. One that has NCCL is looked at again with back-off.
+"""
+
+import os
+import time
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gdrwatch.config.schema import JobsConfig
+from gdrwatch.model.facts import AbsentError, Facts, Sample, SourceError
+from gdrwatch.model.gpu import GPU
+from gdrwatch.model.host import HOST
+from gdrwatch.model.inspection import Inspection, InspectProcess
+from gdrwatch.model.nccl import JobFacts, JobProcess
+from gdrwatch.model.text import counted, listed
+from gdrwatch.system.helper import Helper, HelperError, HelperTimeoutError
+from gdrwatch.system.hostfs import HostFs
+from gdrwatch.system.processes import Process, ProcessTable, read_process
+
+MAX_PROCESSES = 512
+_LIBRARY_SIZE = 32 * 1024 * 1024  # less than any real libnccl
+_EAGER_INSPECTIONS = 4
+_FIRST_PAUSE = 5.0
+_LONGEST_PAUSE = 600.0
+_MAX_STUCK_HELPERS = 4
+
+
+class _Seen(Struct):
+    process: Process
+    inspection: Inspection
+    count: int
+    next_at: float
+    held_gpu: bool
+
+
+class JobSource:
+    def __init__(self, config: JobsConfig, fs: HostFs, processes: ProcessTable) -> None:
+        self._config = config
+        self._fs = fs
+        self._table = processes
+        self._helper = Helper(
+            "gdrwatch.workers.inspector", fs.rootfs, fs.sysfs, fs.procfs, max_stuck=_MAX_STUCK_HELPERS
+        )
+        self._seen: dict[int, _Seen] = {}
+        self._notable: set[int] = set()  # those with NCCL or an error, to spare a walk over all
+        self._denied: set[int] = set()
+
+    def read(self, facts: Facts) -> Sample[JobFacts]:
+        table = self._table.current(max_age=self._config.interval / 2)
+        if not table:
+            raise AbsentError(f"no processes under {self._fs.procfs}")
+        gpus = facts.get(GPU)
+        holders = gpus.pids if gpus else frozenset()
+        for pid in self._seen.keys() - table.keys():
+            self._forget(pid)
+        deadline = time.monotonic() + min(self._config.timeout / 2, max(self._config.interval, 1.5))
+        due = self._due(table, holders)
+        while due and time.monotonic() < deadline:
+            process = due.pop()
+            self._inspect(process, process.pid in holders, facts)
+        return self._sample(holders, waiting=[process for process in due if process.pid not in self._seen])
+
+    def close(self) -> None:
+        self._helper.close()
+
+    def _due(self, table: Mapping[int, Process], holders: frozenset[int]) -> list[Process]:
+        """The most promising come last."""
+        now = time.monotonic()
+        watched = self._notable | (holders & table.keys())
+        due = []
+        for pid, process in table.items():
+            seen = self._seen.get(pid)
+            if seen is not None and seen.process is process:
+                continue
+            if pid not in watched and not process.kernel_thread and _grew(seen, process):
+                due.append(process)
+        due.sort(key=lambda process: process.virtual_bytes)
+        for pid in watched:
+            fresh = read_process(self._fs, pid)
+            seen = self._seen.get(pid)
+            if fresh is None or fresh.state == "Z" or (seen and seen.process.started != fresh.started):
+                self._forget(pid)
+            elif seen is None or _wants_another_look(seen, fresh, pid in holders, now):
+                due.append(fresh)
+        return due
+
+    def _inspect(self, process: Process, holds_gpu: bool, facts: Facts) -> None:
+        before = self._seen.get(process.pid)
+        if before and before.process.started != process.started:
+            before = None
+        count = before.count + 1 if before else 1
+        pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(count - 1, 10))
+        try:
+            inspection = self._helper.ask(InspectProcess(process.pid), Inspection, min(self._config.timeout / 4, 5.0))
+        except HelperTimeoutError as error:
+            inspection = Inspection(error=str(error))
+            # It may be the process that blocks for ever: leave it alone while the helper that asked is stuck.
+            pause = _LONGEST_PAUSE if self._helper.stuck else max(pause, 30.0)
+        except HelperError as error:
+            if self._helper.stuck >= _MAX_STUCK_HELPERS:
+                raise SourceError(str(error)) from None
+            inspection = Inspection(error=str(error))
+        earlier = before.inspection.process if before else None
+        if inspection.error or inspection.denied:
+            inspection = replace(inspection, process=earlier)
+        elif inspection.process:
+            inspection = Inspection(_carried_over(inspection.process, earlier, holds_gpu, facts))
+        self._forget(process.pid)
+        self._seen[process.pid] = _Seen(process, inspection, count, time.monotonic() + pause, holds_gpu)
+        if inspection.process or inspection.error:
+            self._notable.add(process.pid)
+        elif inspection.denied:
+            self._denied.add(process.pid)
+
+    def _forget(self, pid: int) -> None:
+        self._seen.pop(pid, None)
+        self._notable.discard(pid)
+        self._denied.discard(pid)
+
+    def _sample(self, holders: frozenset[int], waiting: list[Process]) -> Sample[JobFacts]:
+        inspections = {pid: self._seen[pid].inspection for pid in sorted(self._notable)}
+        found = [replace(i.process, holds_gpu=pid in holders) for pid, i in inspections.items() if i.process]
+        failed = [f"process {pid} ({i.error})" for pid, i in inspections.items() if i.error]
+        gaps = [f"could not inspect {listed(failed, 3)}"] if failed else []
+        if waiting:
+            gaps.append(f"{counted(len(waiting), 'process', 'processes')} not inspected yet")
+        if len(found) > MAX_PROCESSES:
+            gaps.append(f"only {MAX_PROCESSES} of {len(found)} processes with NCCL are judged")
+            found = sorted(found, key=lambda process: not process.holds_gpu)[:MAX_PROCESSES]
+        complete = not waiting and all(inspection.process for inspection in inspections.values())
+        if self._denied:
+            advice = "" if os.geteuid() == 0 else "; run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+            gaps.append(f"the libraries of other users' processes cannot be read{advice}")
+        if hidden := self._table.hidden():
+            gaps.append(hidden)
+        return Sample(JobFacts(tuple(found), complete), tuple(gaps))
+
+
+def _grew(seen: _Seen | None, process: Process) -> bool:
+    if seen is None or seen.process.started != process.started or seen.process.name != process.name:
+        return True
+    growth = process.virtual_bytes - seen.process.virtual_bytes
+    return growth >= _LIBRARY_SIZE or (growth != 0 and seen.count < _EAGER_INSPECTIONS)
+
+
+def _wants_another_look(seen: _Seen, fresh: Process, holds_gpu: bool, now: float) -> bool:
+    if seen.inspection.error:
+        return now >= seen.next_at
+    if (holds_gpu and not seen.held_gpu) or fresh.name != seen.process.name:
+        return True
+    known = seen.inspection.process
+    unread = known is not None and known.library is not None and known.library.error is not None
+    return now >= seen.next_at and (unread or fresh.virtual_bytes != seen.process.virtual_bytes)
+
+
+def _carried_over(found: JobProcess, earlier: JobProcess | None, holds_gpu: bool, facts: Facts) -> JobProcess:
+    """NCCL reads its files and tests the host once, so later edits do not reach a job that is running."""
+    if earlier and earlier.host_peer_files is not None and earlier.settings_known:
+        return replace(found, settings=earlier.settings, settings_known=True, host_peer_files=earlier.host_peer_files)
+    host = facts.get(HOST)
+    return replace(found, host_peer_files=host.peer_files if host and holds_gpu else None)

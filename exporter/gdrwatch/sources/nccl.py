@@ -1,0 +1,39 @@
+"""The NCCL libraries that the operator named or the system has, and the host's /etc/nccl.conf."""
+
+from msgspec.structs import replace
+
+from gdrwatch.config.schema import NcclConfig
+from gdrwatch.model.facts import Facts, Sample, SourceError
+from gdrwatch.model.inspection import FindLibraries
+from gdrwatch.model.nccl import LibraryFacts, Origin
+from gdrwatch.system.helper import Helper, HelperError
+from gdrwatch.system.hostfs import HostFs
+
+
+class LibrarySource:
+    def __init__(self, config: NcclConfig, fs: HostFs, recorded: LibraryFacts | None = None) -> None:
+        """`recorded` is a snapshot's part: it stands for the system, and given libraries are added to it."""
+        self._config = config
+        self._recorded = recorded
+        self._helper = Helper("gdrwatch.workers.inspector", fs.rootfs, fs.sysfs, fs.procfs)
+
+    def read(self, facts: Facts) -> Sample[LibraryFacts]:
+        try:
+            found = self._helper.ask(FindLibraries(self._config.libraries), LibraryFacts, self._config.timeout * 0.9)
+        except HelperError as error:
+            raise SourceError(f"reading the libraries: {error}") from None
+        if self._recorded is not None:
+            given = tuple(entry for entry in found.libraries if entry.origin is Origin.GIVEN)
+            found = replace(self._recorded, libraries=given + self._recorded.libraries)
+        faults = [
+            f"{entry.library.path}: {entry.library.error or 'no NCCL version in it; is it a libnccl?'}"
+            for entry in found.libraries
+            if entry.library.version is None
+        ]
+        if found.settings_error:
+            faults.append(f"/etc/nccl.conf: {found.settings_error}")
+        absent = "" if found.libraries or faults else "no NCCL library is installed or given (--nccl-lib)"
+        return Sample(found, tuple(faults), degraded=bool(faults), absent=absent)
+
+    def close(self) -> None:
+        self._helper.close()

@@ -1,0 +1,1 @@
+"""What gdrwatch stores: the daemon's state file, and snapshots."""

@@ -1,0 +1,89 @@
+"""A process's effective NCCL settings. Nothing outside the allow-list leaves this module."""
+
+import os
+import pwd
+import re
+from collections.abc import Iterable, Mapping
+
+from gdrwatch.formats.nccl_settings import parse_conf
+from gdrwatch.model.nccl import Setting, Settings, Version
+from gdrwatch.model.text import plain
+from gdrwatch.system.foreign import open_regular, read_for_user
+from gdrwatch.system.hostfs import read_all
+
+HOST_CONF = "/etc/nccl.conf"
+MAX_CONF = 64 * 1024
+MAX_SETTINGS = 128
+MAX_VALUE = 512
+_CONF_FILE_SINCE = (2, 23, 4)
+_ALLOWED = re.compile(r"NCCL_[A-Za-z0-9_]{1,80}")
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(?<!P)KEY", re.IGNORECASE)
+_SECRET_VALUE = re.compile(r"://[^/\s]*@")
+REDACTED = "(redacted)"
+
+
+def host_settings(rootfs: str) -> Settings:
+    """Raises OSError if the host's file is there but cannot be read."""
+    try:
+        with open_regular(HOST_CONF, rootfs) as (descriptor, _):
+            return _from_file(read_all(descriptor, MAX_CONF, HOST_CONF), HOST_CONF, from_host=True)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+
+
+def process_settings(
+    environment: Mapping[str, str], version: Version | None, uid: int, root: str, rootfs: str
+) -> Settings:
+    """The environment, over the user's file, over /etc/nccl.conf. Raises OSError if one cannot be read."""
+    chosen = environment.get("NCCL_CONF_FILE", "") if version is None or version >= _CONF_FILE_SINCE else ""
+    user_file = chosen or _home_file(uid, root)
+    layers = [_allowed(environment.items(), "environment", from_host=False)]
+    for path in filter(None, (user_file, HOST_CONF)):
+        try:
+            data, status = read_for_user(path, root, uid, MAX_CONF)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        layers.append(_from_file(data, path, from_host=_is_host_conf(status, rootfs)))
+    settings: Settings = {}
+    for layer in reversed(layers):
+        settings |= layer
+    return settings
+
+
+def _is_host_conf(status: os.stat_result, rootfs: str) -> bool:
+    """A container's own /etc/nccl.conf belongs to the job."""
+    try:
+        with open_regular(HOST_CONF, rootfs) as (_, host_status):
+            return os.path.samestat(status, host_status)
+    except OSError:
+        return False
+
+
+def _home_file(uid: int, root: str) -> str | None:
+    """NCCL takes the home folder from the password database, not from $HOME."""
+    try:
+        entries = read_for_user("/etc/passwd", root, uid, 16 * 1024 * 1024)[0].decode("utf-8", "replace")
+    except OSError:
+        entries = ""
+    if match := re.search(rf"^[^:\n]*:[^:\n]*:{uid}:[^:\n]*:[^:\n]*:([^:\n]+):", entries, re.MULTILINE):
+        return f"{match[1]}/.nccl.conf"
+    # Users from a directory, such as LDAP, are not in the file.
+
+    try:
+        return f"{pwd.getpwuid(uid).pw_dir}/.nccl.conf"
+    except KeyError:
+        return None
+
+
+def _from_file(data: bytes, path: str, *, from_host: bool) -> Settings:
+    return _allowed(parse_conf(data.decode("utf-8", "replace")), plain(path, MAX_VALUE), from_host=from_host)
+
+
+def _allowed(entries: Iterable[tuple[str, str]], source: str, *, from_host: bool) -> Settings:
+    settings: Settings = {}
+    for name, value in entries:
+        if name not in settings and _ALLOWED.fullmatch(name) and len(settings) < MAX_SETTINGS:
+            shown = plain(value, MAX_VALUE)
+            secret = _SECRET_NAME.search(name) or _SECRET_VALUE.search(value[: 8 * MAX_VALUE])
+            settings[name] = Setting(REDACTED if secret else shown, source, from_host)
+    return settings
