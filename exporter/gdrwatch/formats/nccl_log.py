@@ -4,6 +4,8 @@ To follow a growing file, feed its bytes to a `LineSplitter` and hand each block
 """
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
 from gdrwatch.formats.lines import Block, blocks_of
 from gdrwatch.formats.nccl_log_failures import FirstFailure
@@ -11,32 +13,31 @@ from gdrwatch.formats.nccl_log_hosts import Host, by_all, by_channels, by_hcas
 from gdrwatch.formats.nccl_log_messages import MAX_VERSIONS, WANTED, Tally
 from gdrwatch.model.nccl_log import SOCKET, UNNAMED_HOST, NcclLog, Sign
 
-_MAX_REMEMBERED = 100_000
+_MAX_REMEMBERED = 150_000
 _MAX_HCAS = 256
 _MAX_WARNING = 600
 _PREFIX = 200  # characters before a message in which its host is looked for
 
-# Each pattern starts with a literal, which is what makes a search through gigabytes fast.
+_TRANSPORTS = ("] via NET/", "] via COLLNET/")
 # A line without GDRDMA must be seen to end, or a torn line would pass for one without GDR.
-_CHANNEL = re.compile(
-    r"via (?<=(ive|end)\] via )(NET|COLLNET)/([^/\n]{1,64}+)/(\d{1,3}+)(?:\(\d++\))?+"
-    r'(?:(/GDRDMA)|(?:/Shared)?+(?=\s|\\n|"))'
-)
+_ROUTE = re.compile(r'([^/\n]{1,64}+)/(\d{1,3}+)(?:\(\d++\))?+(?:(/GDRDMA)|(?:/Shared)?+(?:/flush=\w++)?+(?=\s|\\n|"))')
+# It starts with a literal, which is what makes a search through gigabytes fast.
 _MESSAGE = re.compile(
     rf"CCL (?:INFO {WANTED}"
     r"|version(?<=[NR]CCL version) ?:? (\d{1,3}\.\d{1,3}\.\d{1,3})"
     rf"|((?:WARN|ATTN) |failure \S++:\d|[Ee]rror(?<=NCCL .rror)(?: in:| \d++:|: \w))[^\n]{{0,{_MAX_WARNING}}}+)"
 )
-# Errors that PyTorch and nccl-tests print in their own words. After "Last error:" comes NCCL's warning.
-_ERROR = re.compile(r"Watchdog caught collective|Test (?:CUDA failure|HIP failure|timeout)|Last error:\n")
-_ERROR_HINTS = ("Watchdog caught", "Last error:", "Test ")
-_HOST = re.compile(r"(?<![\w.-])([\w.-]{1,64}+):\d++:\d++ \[")
+# Errors that PyTorch and nccl-tests print in their own words.
+_ERRORS = ("Watchdog caught collective", "Test CUDA failure", "Test HIP failure", "Test timeout (")
+_LAST_ERROR = "Last error:\n"  # PyTorch then repeats NCCL's warning
+_PROCESS = re.compile(r":\d++:\d++ \[")
+_NAME = re.compile(r"[\w.-]{1,64}")
 _FALLBACK = re.compile(r"Failed to open libibverbs|NET/OFI .*initialization failed")
 _CHANNEL_SIGNS = {
-    ("ive", True): Sign.RECEIVE_DIRECT,
-    ("ive", False): Sign.RECEIVE_STAGED,
-    ("end", True): Sign.SEND_DIRECT,
-    ("end", False): Sign.SEND_STAGED,
+    ("eive", True): Sign.RECEIVE_DIRECT,
+    ("eive", False): Sign.RECEIVE_STAGED,
+    ("send", True): Sign.SEND_DIRECT,
+    ("send", False): Sign.SEND_STAGED,
 }
 
 
@@ -58,7 +59,8 @@ class NcclLogReader:
             self._failure.next_file()
         verbose = "NCCL INFO" in block.text
         self._verbose |= verbose
-        found = verbose | self._read_channels(block) | self._read_messages(block)
+        channels = sum(self._read_channels(block, transport) for transport in _TRANSPORTS)
+        found = self._read_messages(block) or verbose or channels > 0
         self._seen |= found
         return found
 
@@ -88,13 +90,8 @@ class NcclLogReader:
             truncated=tally.hosts.truncated,
         )
 
-    def _is_news(self, text: str, match: re.Match[str], colons: int) -> bool:
-        """False for a repeat of what this host said before. Nearly every line is one, so this is the hot path."""
-        start = match.start()
-        fields = text[start - _PREFIX if start > _PREFIX else 0 : start].rsplit(":", colons + 1)
-        if len(fields) <= colons or "\n" in fields[-1]:
-            return True
-        key = hash((fields[-colons - 1].rpartition("\n")[2].rpartition(" ")[2], match.groups()))
+    def _is_news(self, key: int) -> bool:
+        """Nearly every line repeats what its host said before, and need not be parsed again."""
         if key in self._remembered:
             return False
         if len(self._remembered) >= _MAX_REMEMBERED:
@@ -105,42 +102,52 @@ class NcclLogReader:
     def _host(self, block: Block, offset: int) -> Host:
         return self._tally.hosts.host(_host_name(block, offset))
 
-    def _read_channels(self, block: Block) -> bool:
-        match = None
-        for match in _CHANNEL.finditer(block.text):
-            if self._is_news(block.text, match, colons=3):
-                self._channel(block, match)
-        return match is not None
+    def _read_channels(self, block: Block, transport: str) -> bool:
+        """The hot path. The host is the word before the third colon back: `host:pid:tid [0] ... 00/0 : 8[0] ...`."""
+        pieces = block.text.split(transport)
+        keys = [
+            hash((transport, head.rsplit(":", 3)[0].rpartition("\n")[2].rpartition(" ")[2], head[-4:], route))
+            for head, tail in pairwise(pieces)
+            for route in (tail.partition("\n")[0],)
+        ]
+        if not self._remembered.issuperset(keys):
+            offset = 0
+            for head, key in zip(pieces, keys, strict=False):
+                offset += len(head) + len(transport)
+                if self._is_news(key):
+                    self._channel(block, offset, head[-4:], transport)
+        return bool(keys)
 
-    def _channel(self, block: Block, match: re.Match[str]) -> None:
-        direction, transport, network, index, direct = match.groups()
-        host = self._host(block, match.start())
-        sign = _CHANNEL_SIGNS[direction, direct is not None]
-        self._tally.note(host, sign, block, match.start())
-        if network == SOCKET:
-            self._tally.note(host, Sign.SOCKET, block, match.start())
+    def _channel(self, block: Block, offset: int, direction: str, transport: str) -> None:
+        route = _ROUTE.match(block.text, offset)
+        sign = _CHANNEL_SIGNS.get((direction, route[3] is not None)) if route else None
+        if route is None or sign is None:
             return
-        self._tally.hosts.device(host, int(index)).add(sign)
-        if transport == "COLLNET":
-            self._tally.note(host, Sign.COLLNET_USED, block, match.start())
+        host = self._host(block, offset)
+        self._tally.note(host, sign, block, offset)
+        if route[1] == SOCKET:
+            self._tally.note(host, Sign.SOCKET, block, offset)
+            return
+        self._tally.hosts.device(host, int(route[2])).add(sign)
+        if "COLLNET" in transport:
+            self._tally.note(host, Sign.COLLNET_USED, block, offset)
 
     def _read_messages(self, block: Block) -> bool:
         text = block.text
-        troubles = []
+        troubles = [offset for error in _ERRORS for offset in _offsets(text, error)]
         match = None
         for match in _MESSAGE.finditer(text):
-            if match.lastindex == 3:
-                troubles.append(match.start())
+            start = match.start()
+            if match.lastindex == 1:
+                head = text[start - _PREFIX if start > _PREFIX else 0 : start].rpartition("\n")[2]
+                if self._is_news(hash((head.rsplit(":", 2)[0].rpartition(" ")[2], match[1]))):
+                    self._tally.take(self._host(block, start), match[1], block, start)
             elif match.lastindex == 2:
                 self._version(block, match)
-            elif self._is_news(text, match, colons=2):
-                self._tally.take(self._host(block, match.start()), match[1], block, match.start())
-        if any(hint in text for hint in _ERROR_HINTS):
-            troubles += [
-                error.end() if error[0].endswith("\n") else error.start()
-                for error in _ERROR.finditer(text)
-                if troubles or self._seen or not error[0].endswith("\n")
-            ]
+            else:
+                troubles.append(start - 1 if start else 0)
+        if troubles:
+            troubles += [offset + len(_LAST_ERROR) for offset in _offsets(text, _LAST_ERROR)]
         for offset in sorted(troubles):
             self._trouble(block, offset)
         return match is not None or bool(troubles)
@@ -163,13 +170,19 @@ class NcclLogReader:
         if _FALLBACK.search(message):
             self._tally.note(self._host(block, offset), Sign.NO_RDMA, block, offset)
         elif not self._failure.settled:
-            message = "N" + message if message.startswith("CCL") else message
             self._failure.consider(message, _host_name(block, offset), block.quote(offset))
 
 
+def _offsets(text: str, needle: str) -> Iterator[int]:
+    offset = -1
+    while (offset := text.find(needle, offset + 1)) >= 0:
+        yield offset
+
+
 def _host_name(block: Block, offset: int) -> str:
-    names = _HOST.findall(block.before(offset, _PREFIX))
-    return names[-1] if names else UNNAMED_HOST
+    *heads, _ = _PROCESS.split(block.before(offset, _PREFIX))
+    name = _NAME.match(heads[-1][::-1]) if heads else None
+    return name[0][::-1] if name else UNNAMED_HOST
 
 
 def parse_nccl_log(text: str | bytes) -> NcclLog | None:

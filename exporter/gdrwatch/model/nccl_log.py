@@ -91,6 +91,15 @@ class NcclLog(Struct, frozen=True, kw_only=True):
     quotes: dict[Sign, dict[str, Quote]]  # the first line of each kind, by host, for the first few hosts
     truncated: bool  # there were more hosts or devices than are kept
 
+    @property
+    def sharp(self) -> str | None:
+        """`used`, `loaded` (a plugin offers it but no channel uses it) or `absent`; None if the log does not show."""
+        if Sign.COLLNET_USED in self.quotes:
+            return "used"
+        if Sign.COLLNET_LOADED in self.quotes:
+            return "loaded"
+        return "absent" if Sign.PLUGIN_MISSING in self.quotes and not self.plugin else None
+
     def lines(self, *signs: Sign, hosts: frozenset[str] | None = None, each: int = 3) -> list[str]:
         """Quotations of these kinds, at most `each` of a kind."""
         found: list[str] = []

@@ -1,0 +1,45 @@
+"""`gdrwatch explain`."""
+
+import sys
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from gdrwatch.cli.exits import exit_status
+from gdrwatch.cli.hardware import hardware_options
+from gdrwatch.cli.log_files import read_logs
+from gdrwatch.diagnosis.explanation import explain_job
+from gdrwatch.formats.job_logs import JobLogsReader
+from gdrwatch.model.ceiling import Collective, Hardware
+from gdrwatch.model.job_logs import JobLogs
+from gdrwatch.outputs.explain_document import explain_document
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@hardware_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def explain(files: tuple[str, ...], thresholds: dict[Collective, float], as_json: bool, **hardware: Any) -> int:
+    """Diagnose a job from its saved logs.
+
+    Reads NCCL logs, nccl-tests and perftest output, training logs and ssh errors, mixed in any way, plain or
+    gzipped. Several files are one job, and - is standard input. Hardware that no flag describes is taken from the
+    logs, never from this machine.
+
+    Exits 0 if nothing is wrong, 1 on a warning, 2 on a critical finding, and 3 if a file could not be used.
+    """
+    reader = JobLogsReader()
+    problems, notes = read_logs(files, reader)
+    explanation = explain_job(reader.summary(), Hardware(**hardware), thresholds)
+    explanation = replace(explanation, notes=(*explanation.notes, *notes))
+    if as_json:
+        sys.stdout.buffer.write(explain_document(explanation, problems))
+    elif explanation.logs != JobLogs():
+        from gdrwatch.outputs.explain_report import print_explanation
+        from gdrwatch.outputs.terminal import make_console
+
+        print_explanation(make_console(), explanation)
+    for problem in problems:
+        click.echo(f"Error: {problem}", err=True)
+    return exit_status(explanation.findings, failed=bool(problems) or explanation.unjudged)

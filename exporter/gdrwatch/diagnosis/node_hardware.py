@@ -1,0 +1,19 @@
+"""This node's hardware, as the defaults for a ceiling."""
+
+from gdrwatch.diagnosis.rails import active_rails
+from gdrwatch.diagnosis.rules import Context
+from gdrwatch.model.ceiling import Hardware
+from gdrwatch.model.gpu import GPU
+from gdrwatch.model.host import HOST
+
+
+def node_hardware(context: Context) -> Hardware:
+    nvml, host = context.facts.get(GPU), context.facts.get(HOST)
+    gpus = nvml.gpus if nvml else ()
+    rates = [port.rate_gbps for port in active_rails(context) if port.rate_gbps]
+    return Hardware(
+        gpus=len(gpus) or (len(host.gpu_addresses) if host else 0) or None,
+        rails=len(rates) or None,
+        rate_gbps=sum(rates) / len(rates) if rates else None,  # the mean keeps the node's total right
+        gpu_model=gpus[0].name if gpus else None,
+    )

@@ -1,0 +1,32 @@
+"""All the log readers at once, for files in which the formats are mixed in any way."""
+
+from gdrwatch.formats.lines import Block
+from gdrwatch.formats.nccl_log import NcclLogReader
+from gdrwatch.formats.nccl_tests import NcclTestsReader
+from gdrwatch.formats.perftest import PerftestReader
+from gdrwatch.formats.ssh_log import SshLogReader
+from gdrwatch.formats.timeline import TimelineReader
+from gdrwatch.model.job_logs import JobLogs
+
+
+class JobLogsReader:
+    def __init__(self) -> None:
+        self._nccl_log = NcclLogReader()
+        self._nccl_tests = NcclTestsReader()
+        self._perftest = PerftestReader()
+        self._timeline = TimelineReader()
+        self._ssh = SshLogReader()
+
+    def read(self, block: Block) -> bool:
+        """True if any reader recognised something."""
+        readers = (self._nccl_log, self._nccl_tests, self._perftest, self._timeline, self._ssh)
+        return sum(reader.read(block) for reader in readers) > 0
+
+    def summary(self) -> JobLogs:
+        return JobLogs(
+            nccl_log=self._nccl_log.summary(),
+            nccl_tests=self._nccl_tests.summary(),
+            perftest=self._perftest.summary(),
+            timeline=self._timeline.summary(),
+            ssh=self._ssh.summary(),
+        )

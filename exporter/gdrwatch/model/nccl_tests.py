@@ -1,0 +1,33 @@
+"""What nccl-tests printed. Serialised as it stands into the public JSON."""
+
+from msgspec import Struct
+
+from gdrwatch.model.quotes import Quote
+
+
+class BenchmarkRun(Struct, frozen=True, kw_only=True):
+    operation: str | None  # all_reduce, all_to_all, all_gather, ...; named by the output, or inferred from its rows
+    rows: int
+    peak_busbw_gbs: float | None
+    peak_bytes: int | None
+    peak_line: Quote | None
+    largest_bytes: int | None
+    avg_busbw_gbs: float | None
+    ranks: int | None
+    nodes: int | None
+    gpu_model: str | None
+    nccl_version: str | None
+    wrong: int | None  # None when nothing was counted
+    wrong_line: Quote | None  # also set when only the footer says FAILED
+    complete: bool
+    first_line: Quote
+
+
+class NcclTests(Struct, frozen=True, kw_only=True):
+    rows: int
+    peak_busbw_gbs: float | None
+    avg_busbw_gbs: float | None  # as the last run printed it
+    ranks: int | None
+    wrong: int | None
+    complete: bool
+    runs: tuple[BenchmarkRun, ...]  # the first few dozen; the totals above cover all
