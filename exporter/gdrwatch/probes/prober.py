@@ -1,0 +1,99 @@
+"""Plans probes and runs them under the guard, for the schedule and for the command alike."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from gdrwatch.config.schema import Config
+from gdrwatch.diagnosis.rails import active_rails
+from gdrwatch.diagnosis.rules import Context
+from gdrwatch.model.facts import NodeView, SourceState, Topic
+from gdrwatch.model.gpu import GPU
+from gdrwatch.model.history import History, Moment
+from gdrwatch.model.host import HOST
+from gdrwatch.model.nccl import LIBRARIES
+from gdrwatch.model.probes import Outcome, ProbeResult, Target
+from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.text import plain
+from gdrwatch.probes.failures import ProbeError, SkippedError
+from gdrwatch.probes.guard import IdleGuard
+from gdrwatch.probes.launcher import Launcher
+from gdrwatch.probes.loopback import plan_loopback
+from gdrwatch.probes.nccl import plan_nccl
+from gdrwatch.probes.plans import Obstacle, Plan, Probe, Site
+from gdrwatch.system.hostfs import HostFs
+from gdrwatch.system.processes import ProcessTable
+
+_INPUTS: tuple[Topic[Any], ...] = (RDMA, HOST, GPU, LIBRARIES)
+_FIRST_READING = 30.0
+_MAX_TEXT = 400
+_SUSPECT = (Outcome.SLOW, Outcome.BROKEN)
+
+# By the name that `gdrwatch probe` and the configuration use.
+PLANNERS: dict[str, Callable[[Site], Plan]] = {"rdma": plan_loopback, "nccl": plan_nccl}
+
+
+class Prober:
+    def __init__(self, node: NodeView, fs: HostFs, processes: ProcessTable, launcher: Launcher) -> None:
+        self._node = node
+        self._fs = fs
+        self._processes = processes
+        self._launcher = launcher
+
+    def plan(self, kind: str, config: Config, history: History) -> Plan:
+        facts = self._node.facts()
+        if pending := [topic for topic in _INPUTS if facts.reading(topic).state is SourceState.PENDING]:
+            facts = self._node.refresh(*pending, timeout=_FIRST_READING)
+        rails = active_rails(Context(facts, history, config, Moment(time.monotonic(), time.time())))
+        return PLANNERS[kind](Site(facts, config, frozenset(port.name for port in rails), self._fs, self._launcher))
+
+    def run(self, probe: Probe | Obstacle, config: Config) -> Iterator[ProbeResult]:
+        """One result; after a slow or broken one, also that of a prompt second run."""
+        if isinstance(probe, Obstacle):
+            yield _finished(_unmeasured(probe.target, probe.error), None)
+            return
+        first = self._attempt(probe, config)
+        yield first
+        if first.outcome in _SUSPECT:
+            second = self._attempt(probe, config)
+            if second.outcome is first.outcome:
+                second = replace(second, confirmed=True, first_bandwidth=first.bandwidth)
+            yield second
+
+    def _attempt(self, probe: Probe, config: Config) -> ProbeResult:
+        guard = IdleGuard(self._node, self._fs, self._processes, config.probes.idle)
+        try:
+            with self._launcher.run(config.probes.user, probe.timeout) as run:
+                guard.require_idle(run, probe.ports)
+                try:
+                    with guard.watching(run, probe.gpus):
+                        result = probe.measure(run)
+                except ProbeError as error:
+                    result = _unmeasured(probe.target, error)
+                if result.outcome in _SUSPECT:
+                    # While the probe ran, its own traffic hid anyone else's.
+                    run.wait_for_the_end()
+                    guard.require_quiet(run, probe.ports)
+        except ProbeError as error:
+            result = _unmeasured(probe.target, error)
+        except OSError as error:
+            result = _unmeasured(probe.target, SkippedError("unknown", str(error)))
+        return _finished(result, probe.hardware)
+
+
+def _unmeasured(target: Target, error: ProbeError) -> ProbeResult:
+    return ProbeResult(
+        target=target, outcome=error.outcome, reason=error.reason, detail=error.detail, evidence=error.evidence
+    )
+
+
+def _finished(result: ProbeResult, hardware: str | None) -> ProbeResult:
+    return replace(
+        result,
+        finished=time.time(),
+        hardware=hardware,
+        detail=plain(result.detail, _MAX_TEXT),
+        evidence=tuple(plain(line, _MAX_TEXT) for line in dict.fromkeys(result.evidence)),
+    )

@@ -1,0 +1,90 @@
+"""Giving up privilege for good, and keeping hold of files that only privilege could reach."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import stat
+from collections.abc import Collection
+
+from gdrwatch.workers.probe_protocol import Account, RefusedError
+
+PR_SET_PDEATHSIG = 1
+PR_SET_NAME = 15
+PR_SET_CHILD_SUBREAPER = 36
+_PR_CAPBSET_DROP = 24
+_PR_SET_NO_NEW_PRIVS = 38
+_CAPABILITY_VERSION_3 = 0x20080522
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def prctl(option: int, argument: int | bytes) -> None:
+    value = argument if isinstance(argument, bytes) else ctypes.c_ulong(argument)
+    _check(_libc.prctl(option, value, *[ctypes.c_ulong(0)] * 3))
+
+
+def _check(result: int) -> None:
+    if result != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def confine(account: Account | None, cpus: Collection[int]) -> None:
+    """Leave this process with no capabilities, no way to gain any, and a user other than root."""
+    _set_limits(cpus)
+    # Emptying the bounding set takes CAP_SETPCAP; without that, no_new_privs makes the set harmless.
+    with contextlib.suppress(OSError):
+        for capability in range(64):
+            prctl(_PR_CAPBSET_DROP, capability)
+    try:
+        if account is not None:
+            os.setgroups(account.groups)
+            os.setresgid(account.gid, account.gid, account.gid)
+            os.setresuid(account.uid, account.uid, account.uid)
+        # This empties the ambient set too.
+        _check(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
+        prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    except OSError as error:
+        detail = f"cannot give up privileges ({error.strerror}); as root that takes CAP_SETUID and CAP_SETGID"
+        raise RefusedError("user", detail) from None
+    if 0 in os.getresuid():
+        raise RefusedError("user", "probes never run as root")
+
+
+def _set_limits(cpus: Collection[int]) -> None:
+    try:
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    except ValueError:
+        most = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (most, most))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # When memory runs out, the probe dies before any job does.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb") as score:
+        score.write(b"1000")
+    if allowed := os.sched_getaffinity(0).intersection(cpus):
+        os.sched_setaffinity(0, allowed)
+
+
+class HeldFile:
+    """Opened before `confine` and used after it, when a folder above the file may be closed to us."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            self._descriptor = os.open(path, os.O_PATH)
+        except OSError as error:
+            raise RefusedError("no_access", f"cannot open {path}: {error.strerror}") from None
+        if not stat.S_ISREG(os.fstat(self._descriptor).st_mode):
+            raise RefusedError("no_access", f"{path} is not a regular file")
+
+    def reach(self, access: int) -> str:
+        """A path that works now. Its own is best, since a program may look for files beside itself."""
+        if os.access(self.path, access):
+            return self.path
+        held = f"/proc/self/fd/{self._descriptor}"
+        if not os.access(held, access):
+            verb = "run" if access & os.X_OK else "read"
+            raise RefusedError("no_access", f"the probes' user (uid {os.getuid()}) may not {verb} {self.path}")
+        # A script's interpreter opens the path again.
+        os.set_inheritable(self._descriptor, True)
+        return held

@@ -1,0 +1,69 @@
+"""NCCL's C interface, through ctypes."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
+
+from gdrwatch.workers.cuda_api import CallError, bind
+
+_FLOAT32 = 7
+_SUM = 0
+_IN_PROGRESS = 7
+
+_SIGNATURES: dict[str, tuple[type, ...]] = {
+    "ncclGetVersion": (POINTER(c_int),),
+    "ncclGetErrorString": (c_int,),
+    "ncclCommInitAll": (POINTER(c_void_p), c_int, POINTER(c_int)),
+    "ncclCommGetAsyncError": (c_void_p, POINTER(c_int)),
+    "ncclCommDestroy": (c_void_p,),
+    "ncclGroupStart": (),
+    "ncclGroupEnd": (),
+    "ncclAllReduce": (c_void_p, c_void_p, c_size_t, c_int, c_int, c_void_p, c_void_p),
+}
+
+
+class Nccl:
+    def __init__(self, path: str) -> None:
+        self._library = bind(path, _SIGNATURES)
+        self._library.ncclGetErrorString.restype = c_char_p
+
+    def _call(self, function: str, *arguments: object) -> None:
+        self._check(function, getattr(self._library, function)(*arguments))
+
+    def _check(self, what: str, result: int) -> None:
+        if result != 0:
+            words = self._library.ncclGetErrorString(result) or b"error"
+            raise CallError(f"{what} failed: {words.decode(errors='replace')} ({result})")
+
+    def version(self) -> str:
+        code = c_int()
+        self._call("ncclGetVersion", byref(code))
+        # The minor number had one digit until 2.9.
+        major, rest = divmod(code.value, 10000 if code.value >= 10000 else 1000)
+        return f"{major}.{rest // 100}.{rest % 100}"
+
+    def init_all(self, ordinals: Sequence[int]) -> list[int]:
+        """One communicator for each of these local GPUs."""
+        communicators = (c_void_p * len(ordinals))()
+        self._call("ncclCommInitAll", communicators, len(ordinals), (c_int * len(ordinals))(*ordinals))
+        return list(communicators)
+
+    @contextlib.contextmanager
+    def group(self) -> Iterator[None]:
+        """One thread that drives several ranks must post their calls together."""
+        self._call("ncclGroupStart")
+        yield
+        self._call("ncclGroupEnd")
+
+    def sum_floats(self, source: int, destination: int, count: int, communicator: int, stream: c_void_p) -> None:
+        self._call("ncclAllReduce", source, destination, count, _FLOAT32, _SUM, communicator, stream)
+
+    def check(self, communicator: int) -> None:
+        """Raise a network error, which would otherwise leave the stream waiting for ever."""
+        result = c_int()
+        self._call("ncclCommGetAsyncError", communicator, byref(result))
+        if result.value != _IN_PROGRESS:
+            self._check("the collective", result.value)
+
+    def destroy(self, communicator: int) -> None:
+        self._call("ncclCommDestroy", communicator)

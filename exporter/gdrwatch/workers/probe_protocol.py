@@ -1,0 +1,85 @@
+"""What the launcher tells a probe's process, and what it hears back: one line of JSON each."""
+
+import os
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+
+
+class Program(Struct, frozen=True, tag=True):
+    path: str
+    arguments: tuple[str, ...] = ()
+
+
+class Collective(StrEnum):
+    ALL_REDUCE = "all_reduce"
+
+
+class NcclWork(Struct, frozen=True, kw_only=True, tag=True):
+    library: str
+    gpus: tuple[str, ...]  # PCI addresses, one rank each
+    collective: Collective | None = None  # None: only set up the communicator
+    size_bytes: int = 0
+    iterations: int = 1
+
+
+class Account(Struct, frozen=True):
+    uid: int
+    gid: int
+    groups: tuple[int, ...] = ()
+
+
+class Task(Struct, frozen=True):
+    work: Program | NcclWork
+    environment: dict[str, str] = {}
+    devices: tuple[str, ...] = ()  # files that it must be able to read and write
+    cpus: tuple[int, ...] = ()  # where it should run, if it may
+
+
+class Order(Struct, frozen=True):
+    task: Task
+    account: Account | None  # None: stay the same user
+    lifetime: float  # seconds, after which it ends even if the launcher is frozen
+
+
+class Started(Struct, frozen=True, tag=True):
+    pid: int
+
+
+class Refused(Struct, frozen=True, tag=True):
+    """The work could not begin, for a reason that lies in the set-up and not in the hardware."""
+
+    reason: str
+    detail: str
+
+
+class Stage(Struct, frozen=True, tag=True):
+    """Names the step that begins, so that a hang or a crash can be placed."""
+
+    name: str
+
+
+class NcclReport(Struct, frozen=True, kw_only=True, tag=True):
+    version: str | None = None
+    error: str | None = None
+    gpus_allow_gdr: bool | None = None
+    seconds: float | None = None  # for one collective
+    wrong: int = 0  # elements, over all ranks
+
+
+class Ended(Struct, frozen=True, tag=True):
+    status: int  # the exit status, or minus the signal
+
+
+Message = Started | Refused | Stage | NcclReport | Ended
+
+
+class RefusedError(Exception):
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.message = Refused(reason, detail)
+
+
+def send(channel: int, message: Message) -> None:
+    os.write(channel, msgspec.json.encode(message) + b"\n")
