@@ -14,7 +14,7 @@ TIME_LIMIT = "30m"
 # Most of these save emulated time. Fixed addresses let QEMU reuse translated code from one process to the next.
 # ACPI is slow to start but must stay: without its timers the TSC is not calibrated, and perftest measures zero.
 _KERNEL_FLAGS = (
-    "gdrwatch.lab console=ttyS0 quiet panic=-1 norandmaps nokaslr mitigations=off cryptomgr.notests "
+    "gdrwatch.lab console=ttyS0 quiet panic=-1 norandmaps mitigations=off cryptomgr.notests "
     "no_timer_check tsc=reliable init_on_alloc=0 audit=0 printk.devkmsg=on rodata=off"
 )
 
