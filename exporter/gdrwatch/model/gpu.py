@@ -1,5 +1,7 @@
 """GPUs as NVML reports them. None always means "could not be read". Stored in snapshots."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 from gdrwatch.model.facts import Topic
@@ -8,6 +10,16 @@ from gdrwatch.model.facts import Topic
 class GpuProcess(Struct, frozen=True):
     pid: int
     memory_bytes: int | None = None
+
+
+class FabricState(StrEnum):
+    """How far a GPU has got in joining its NVSwitch fabric."""
+
+    NONE = "none"  # it has no such fabric
+    NOT_STARTED = "not_started"
+    IN_PROGRESS = "in_progress"
+    READY = "ready"
+    FAILED = "failed"
 
 
 class Gpu(Struct, frozen=True, kw_only=True):
@@ -23,6 +35,14 @@ class Gpu(Struct, frozen=True, kw_only=True):
     exclusive: bool | None = None  # any compute mode but the default
     mig: bool | None = None
     processes: tuple[GpuProcess, ...] | None = None
+    pcie_replays: int | None = None
+    pcie_generation: int | None = None  # an idle GPU may lower it; fresh whenever `utilisation` is above 0
+    pcie_width: int | None = None  # likewise
+    pcie_max_generation: int | None = None  # the most that this GPU can do in this slot
+    pcie_max_width: int | None = None
+    nvlinks: dict[int, bool] | None = None  # whether each link that is fitted is up
+    fabric: FabricState | None = None
+    fabric_error: str | None = None
     error: str | None = None
 
 

@@ -1,20 +1,29 @@
 """GPUs, through NVML in a child: its calls take no timeout and can outlive SIGKILL."""
 
+import math
+import time
+
 from gdrwatch.config.schema import GpuConfig
 from gdrwatch.model.facts import AbsentError, Facts, Sample, SourceError
 from gdrwatch.model.gpu import GpuFacts, NvmlAnswer
 from gdrwatch.model.host import HOST
 from gdrwatch.system.helper import Helper, HelperError
 
+_SURVEY_INTERVALS = 6  # NVLinks take a call each, so they are asked about seldom
+
 
 class GpuSource:
     def __init__(self, config: GpuConfig) -> None:
         self._timeout = config.timeout * 0.9
         self._helper = Helper("gdrwatch.workers.nvml")
+        self._survey_period = (_SURVEY_INTERVALS - 0.5) * config.interval
+        self._survey_due = -math.inf
 
     def read(self, facts: Facts) -> Sample[GpuFacts]:
+        if survey := time.monotonic() >= self._survey_due:
+            self._survey_due = time.monotonic() + self._survey_period
         try:
-            answer = self._helper.ask(None, NvmlAnswer, self._timeout)
+            answer = self._helper.ask(survey, NvmlAnswer, self._timeout)
         except HelperError as error:
             raise SourceError(f"NVML: {error}") from None
         if answer.facts is None:
@@ -31,4 +40,5 @@ class GpuSource:
         return Sample(answer.facts, faults, degraded=bool(faults))
 
     def close(self) -> None:
+        """Ends the child, and with it NVML's hold on the driver, which would block a GPU reset."""
         self._helper.close()

@@ -1,21 +1,28 @@
-"""Answers each request with one reading of every GPU. It creates no CUDA context."""
+"""Answers each request with one reading of every GPU. It creates no CUDA context.
+
+A GPU's identity is read once. What changes slowly is read when the request, a boolean, asks for a survey.
+"""
 
 import ctypes
 from collections.abc import Callable
 from typing import Any
 
-from gdrwatch.model.gpu import Gpu, GpuFacts, GpuProcess, NvmlAnswer
+from gdrwatch.model.gpu import FabricState, Gpu, GpuFacts, GpuProcess, NvmlAnswer
 from gdrwatch.system.helper import serve
 
 _LIBRARY = "libnvidia-ml.so.1"
+_FABRIC_STATES = {0: FabricState.NONE, 1: FabricState.NOT_STARTED, 2: FabricState.IN_PROGRESS, 3: FabricState.READY}
+
+_Fields = dict[str, Any]  # some of a Gpu's
 
 
 class _Nvml:
     def __init__(self) -> None:
-        self._nvml: Any = None
+        self._driver: str | None = None  # set once NVML has started
+        self._readers: list[_GpuReader] = []
 
-    def answer(self, _request: None) -> NvmlAnswer:
-        if self._nvml is None:
+    def answer(self, survey: bool) -> NvmlAnswer:
+        if self._driver is None:
             try:
                 ctypes.CDLL(_LIBRARY)
             except OSError:
@@ -23,13 +30,16 @@ class _Nvml:
         import pynvml  # several MB that a node without GPUs can do without
 
         try:
-            if self._nvml is None:
+            if self._driver is None:
                 pynvml.nvmlInit()
-                self._nvml = pynvml
-            gpus = tuple(_GpuReader(pynvml, index).read() for index in range(pynvml.nvmlDeviceGetCount()))
-            return NvmlAnswer(GpuFacts(gpus, _text(pynvml.nvmlSystemGetDriverVersion())))
+                self._driver = _text(pynvml.nvmlSystemGetDriverVersion())
+            count = pynvml.nvmlDeviceGetCount()
         except pynvml.NVMLError as error:
+            self._driver, self._readers = None, []
             return NvmlAnswer(absent=error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED, error=f"NVML: {error}")
+        if count != len(self._readers):
+            self._readers = [_GpuReader(pynvml, index) for index in range(count)]
+        return NvmlAnswer(GpuFacts(tuple(reader.read(survey) for reader in self._readers), self._driver))
 
 
 class _GpuReader:
@@ -38,6 +48,9 @@ class _GpuReader:
     def __init__(self, nvml: Any, index: int) -> None:
         self._nvml = nvml
         self._index = index
+        self._handle: object = None
+        self._identity: _Fields = {}
+        self._surveyed: _Fields = {}
         self._error: str | None = None
         self._unoffered = (
             nvml.NVML_ERROR_NOT_SUPPORTED,
@@ -46,45 +59,97 @@ class _GpuReader:
             nvml.NVML_ERROR_INVALID_ARGUMENT,
         )
 
-    def read(self) -> Gpu:
-        nvml = self._nvml
-        handle = self._ask(nvml.nvmlDeviceGetHandleByIndex, self._index)
-        if handle is None:
-            return Gpu(index=self._index, error=self._error or "NVML gives no access to it")
-        pci = self._ask(nvml.nvmlDeviceGetPciInfo, handle)
-        memory = self._ask(nvml.nvmlDeviceGetMemoryInfo, handle, nvml.nvmlMemory_v2, optional=True)
-        memory = memory or self._ask(nvml.nvmlDeviceGetMemoryInfo, handle)
-        bar1 = self._ask(nvml.nvmlDeviceGetBAR1MemoryInfo, handle)
-        use = self._ask(nvml.nvmlDeviceGetUtilizationRates, handle, optional=True)
-        mode = self._ask(nvml.nvmlDeviceGetComputeMode, handle)
-        mig = self._ask(nvml.nvmlDeviceGetMigMode, handle)
-        return Gpu(
-            index=self._index,
-            uuid=_text(self._ask(nvml.nvmlDeviceGetUUID, handle)),
-            name=_text(self._ask(nvml.nvmlDeviceGetName, handle)),
-            pci_address=None if pci is None else sysfs_address(_text(pci.busId) or ""),
-            memory_total_bytes=None if memory is None else memory.total,
-            memory_used_bytes=None if memory is None else memory.used,
-            bar1_total_bytes=None if bar1 is None else bar1.bar1Total,
-            bar1_used_bytes=None if bar1 is None else bar1.bar1Used,
-            utilisation=None if use is None else use.gpu / 100,
-            exclusive=None if mode is None else mode != nvml.NVML_COMPUTEMODE_DEFAULT,
-            # A GPU that has never heard of MIG is not in MIG mode.
-            mig=bool(mig[0]) if mig is not None else None if self._error else False,
-            processes=self._processes(handle),
-            error=self._error,
-        )
+    def read(self, survey: bool) -> Gpu:
+        afresh, self._error = self._handle is None or self._error is not None, None
+        if afresh:
+            try:
+                self._handle = self._nvml.nvmlDeviceGetHandleByIndex(self._index)
+            except self._nvml.NVMLError as error:
+                # A lost GPU keeps its address, which is what ties it to the kernel's log.
+                self._error = str(error)
+                return Gpu(index=self._index, error=self._error, **self._identity)
+            self._identity |= {name: value for name, value in self._identify().items() if value is not None}
+        use = self._use()
+        if survey or afresh or self._error:
+            self._surveyed = {**self._pcie_link(), **self._fabric(), "nvlinks": self._nvlinks()}
+        elif use["utilisation"]:
+            self._surveyed |= self._pcie_link()
+        return Gpu(index=self._index, error=self._error, **self._identity, **self._surveyed, **use)
 
-    def _processes(self, handle: object) -> tuple[GpuProcess, ...] | None:
-        compute = self._ask(self._nvml.nvmlDeviceGetComputeRunningProcesses, handle)
+    def _identify(self) -> _Fields:
+        nvml = self._nvml
+        pci = self._ask(nvml.nvmlDeviceGetPciInfo)
+        return {
+            "uuid": _text(self._ask(nvml.nvmlDeviceGetUUID)),
+            "name": _text(self._ask(nvml.nvmlDeviceGetName)),
+            "pci_address": None if pci is None else sysfs_address(_text(pci.busId) or ""),
+            "pcie_max_generation": self._ask(nvml.nvmlDeviceGetMaxPcieLinkGeneration, optional=True),
+            "pcie_max_width": self._ask(nvml.nvmlDeviceGetMaxPcieLinkWidth, optional=True),
+        }
+
+    def _use(self) -> _Fields:
+        nvml = self._nvml
+        memory = self._ask(nvml.nvmlDeviceGetMemoryInfo, nvml.nvmlMemory_v2, optional=True)
+        memory = memory or self._ask(nvml.nvmlDeviceGetMemoryInfo)
+        bar1 = self._ask(nvml.nvmlDeviceGetBAR1MemoryInfo)
+        use = self._ask(nvml.nvmlDeviceGetUtilizationRates, optional=True)
+        mode = self._ask(nvml.nvmlDeviceGetComputeMode)
+        mig = self._ask(nvml.nvmlDeviceGetMigMode)
+        return {
+            "memory_total_bytes": None if memory is None else memory.total,
+            "memory_used_bytes": None if memory is None else memory.used,
+            "bar1_total_bytes": None if bar1 is None else bar1.bar1Total,
+            "bar1_used_bytes": None if bar1 is None else bar1.bar1Used,
+            "utilisation": None if use is None else use.gpu / 100,
+            "exclusive": None if mode is None else mode != nvml.NVML_COMPUTEMODE_DEFAULT,
+            # A GPU that has never heard of MIG is not in MIG mode.
+            "mig": bool(mig[0]) if mig is not None else None if self._error else False,
+            "processes": self._processes(),
+            "pcie_replays": self._ask(nvml.nvmlDeviceGetPcieReplayCounter, optional=True),
+        }
+
+    def _processes(self) -> tuple[GpuProcess, ...] | None:
+        compute = self._ask(self._nvml.nvmlDeviceGetComputeRunningProcesses)
         if compute is None:
             return None
-        shared = self._ask(self._nvml.nvmlDeviceGetMPSComputeRunningProcesses, handle, optional=True) or []
+        shared = self._ask(self._nvml.nvmlDeviceGetMPSComputeRunningProcesses, optional=True) or []
         return tuple({entry.pid: GpuProcess(entry.pid, entry.usedGpuMemory) for entry in compute + shared}.values())
+
+    def _pcie_link(self) -> _Fields:
+        return {
+            "pcie_generation": self._ask(self._nvml.nvmlDeviceGetCurrPcieLinkGeneration, optional=True),
+            "pcie_width": self._ask(self._nvml.nvmlDeviceGetCurrPcieLinkWidth, optional=True),
+        }
+
+    def _nvlinks(self) -> dict[int, bool] | None:
+        nvml, links = self._nvml, {}
+        for link in range(nvml.NVML_NVLINK_MAX_LINKS):
+            try:
+                links[link] = bool(nvml.nvmlDeviceGetNvLinkState(self._handle, link))
+            except nvml.NVMLError as error:
+                if error.value == nvml.NVML_ERROR_INVALID_ARGUMENT:
+                    break  # past the last link
+                if error.value != nvml.NVML_ERROR_NOT_SUPPORTED:
+                    return None
+        return links
+
+    def _fabric(self) -> _Fields:
+        nvml = self._nvml
+        info = nvml.c_nvmlGpuFabricInfo_t()
+        try:
+            nvml.nvmlDeviceGetGpuFabricInfo(self._handle, ctypes.byref(info))
+        except nvml.NVMLError as error:
+            return {"fabric": FabricState.NONE if error.value == nvml.NVML_ERROR_NOT_SUPPORTED else None}
+        state = _FABRIC_STATES.get(info.state & 0xFF)  # one byte in C, though some bindings declare four
+        if state is not FabricState.READY or info.status == nvml.NVML_SUCCESS:
+            return {"fabric": state}
+        if info.status == nvml.NVML_ERROR_NOT_SUPPORTED:
+            return {"fabric": FabricState.NONE}
+        return {"fabric": FabricState.FAILED, "fabric_error": str(nvml.NVMLError(info.status))}
 
     def _ask(self, query: Callable[..., Any], *arguments: object, optional: bool = False) -> Any:
         try:
-            return query(*arguments)
+            return query(self._handle, *arguments)
         except self._nvml.NVMLError as error:
             if not optional and error.value not in self._unoffered:
                 self._error = self._error or str(error)
@@ -102,4 +167,4 @@ def sysfs_address(bus_id: str) -> str | None:
 
 
 if __name__ == "__main__":
-    serve(None, _Nvml().answer)
+    serve(bool, _Nvml().answer)
