@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from gdrwatch.model.alerts import Alert, Delivery, Silence
 from gdrwatch.model.facts import Facts
 from gdrwatch.model.findings import Finding
 from gdrwatch.model.gdr import GdrAssessment, HostGdr
@@ -17,6 +18,12 @@ class Report(Struct, frozen=True, kw_only=True):
     failed_rules: tuple[str, ...] = ()  # rules that raised; their findings are not known
     notes: tuple[str, ...] = ()  # limits of this report as a whole
     reload_ok: bool = True
+    # Only the daemon fills in the rest.
+    alerts: tuple[Alert, ...] = ()  # firing, then pending; `findings` holds those of the firing ones
+    resolved: tuple[Alert, ...] = ()  # the last week's, newest first
+    silences: tuple[Silence, ...] = ()  # those in force, and the grace after boot
+    deliveries: tuple[Delivery, ...] = ()
+    state_ok: bool = True  # False while the state file cannot be written
 
     @property
     def all_notes(self) -> tuple[str, ...]:

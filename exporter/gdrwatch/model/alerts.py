@@ -1,0 +1,76 @@
+"""A finding's life in the daemon, silences, and how delivery is going. Times are Unix times."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from gdrwatch.model.findings import Finding
+from gdrwatch.model.history import Memory
+
+
+class AlertState(StrEnum):
+    PENDING = "pending"
+    FIRING = "firing"
+    RESOLVED = "resolved"
+
+
+class Ending(StrEnum):
+    RECOVERED = "recovered"
+    IGNORED = "ignored"
+
+
+class Alert(Struct, frozen=True, kw_only=True):
+    """Stored, and serialised as it stands into the public JSON."""
+
+    finding: Finding
+    state: AlertState
+    first_seen_at: float
+    fired_at: float | None = None
+    resolved_at: float | None = None
+    ending: Ending | None = None
+    blind: bool = False  # it cannot be judged now, so `finding` is the last that was seen
+
+
+class Silence(Struct, frozen=True, kw_only=True):
+    """Stored, and serialised as it stands into the public JSON."""
+
+    id: str
+    starts_at: float
+    ends_at: float
+    reason: str = ""
+    author: str = ""
+
+
+class Outcome(StrEnum):
+    DELIVERED = "delivered"
+    FAILED = "failed"  # it will be tried again
+    REJECTED = "rejected"  # the receiver called it invalid
+    DROPPED = "dropped"  # the outbox was full
+    ORPHANED = "orphaned"  # a resolve whose routing key is gone
+
+
+class Delivery(Struct, frozen=True, kw_only=True):
+    """One receiver. Serialised as it stands into the public JSON."""
+
+    sink: str
+    target: str  # host and port only: the rest of a URL may be secret
+    up: bool | None = None  # None until something was tried
+    error: str | None = None
+    queued: int = 0
+    oldest_seconds: float = 0.0
+    last_success_at: float | None = None
+    outcomes: dict[Outcome, int] = {}
+
+
+class StoredAlerts(Struct, frozen=True):
+    alerts: tuple[Alert, ...] = ()
+
+
+class Silences(Struct, frozen=True):
+    silences: tuple[Silence, ...] = ()
+    issued: int = 0  # so that no id is used twice
+
+
+FIRING_ALERTS = Memory("alerts_firing", StoredAlerts)
+RESOLVED_ALERTS = Memory("alerts_resolved", StoredAlerts)
+SILENCES = Memory("silences", Silences)
