@@ -1,0 +1,148 @@
+"""Where GPUs and RDMA devices sit on PCI Express, and the state of the links between them."""
+
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
+
+from msgspec import Struct
+
+from gdrwatch.model.facts import Topic
+from gdrwatch.model.history import Memory
+
+DEFAULT_TOPOLOGY_FILE = "/var/run/nvidia-topologyd/virtualTopology.xml"
+
+
+class Distance(IntEnum):
+    """From near to far, named as by nvidia-smi. NCCL uses the same names, but calls NODE PHB too."""
+
+    PIX = 1  # one switch
+    PXB = 2  # several switches
+    PHB = 3  # one host bridge of the CPU
+    NODE = 4  # two host bridges of one NUMA node
+    SYS = 5  # two NUMA nodes
+
+
+class Role(StrEnum):
+    COMPUTE = "compute"
+    MANAGEMENT = "management"  # storage too
+    UNUSED = "unused"
+
+
+class Place(Struct, frozen=True):
+    numa: int | None
+    switches: tuple[str, ...] = ()  # from the CPU down
+    host_bridge: str | None = None  # topology files have none
+
+    def distance(self, other: "Place") -> Distance:
+        if self.switches and self.switches[:1] == other.switches[:1]:
+            return Distance.PIX if self.switches == other.switches else Distance.PXB
+        if self.numa != other.numa:
+            return Distance.SYS
+        apart = self.host_bridge and other.host_bridge and self.host_bridge != other.host_bridge
+        return Distance.NODE if apart else Distance.PHB
+
+
+class LinkMode(Struct, frozen=True):
+    speed: float  # GT/s a lane
+    width: int
+
+    def __str__(self) -> str:
+        return f"{self.speed:g} GT/s x{self.width}"
+
+    @property
+    def gbps(self) -> float:
+        """What is left after line coding. Packet headers take a little more."""
+        return self.speed * self.width * (0.8 if self.speed <= 5 else 128 / 130 if self.speed <= 32 else 242 / 256)
+
+
+class Function(Struct, frozen=True):
+    address: str
+    vendor: str | None = None
+    best: LinkMode | None = None
+
+
+class Endpoint(Struct, frozen=True, kw_only=True):
+    """A GPU or an RDMA device."""
+
+    name: str  # GPU0, in the order of PCI addresses, or mlx5_0
+    chain: tuple[Function, ...]  # from the root port down to the device itself
+    place: Place  # as NCCL sees it: the topology file's word outranks sysfs
+    gdr: bool | None = None  # what the topology file dictates
+    iommu: str | None = None  # the type of its IOMMU group
+    c2c: bool = False  # a GPU that reaches its CPU over NVLink-C2C
+    slots: int = 1  # how many PCIe links its adapter has; Socket Direct has two
+
+    @property
+    def address(self) -> str:
+        return self.chain[-1].address
+
+    def distance(self, other: "Endpoint") -> Distance:
+        return self.place.distance(other.place)
+
+    def beside(self, other: "Endpoint") -> bool:
+        """Whether the two can talk without the CPU."""
+        return self.distance(other) <= Distance.PXB
+
+
+class Layout(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """What changes only with the hardware. The source keeps one object, so caches may be keyed by it."""
+
+    gpus: tuple[Endpoint, ...] = ()
+    nics: tuple[Endpoint, ...] = ()
+    virtual: bool = False
+    file: str | None = None  # the NCCL topology file that is there
+    file_error: str | None = None  # why that file is not applied
+
+    def nic(self, device: str) -> Endpoint | None:
+        return next((nic for nic in self.nics if nic.name == device), None)
+
+
+class AerCounts(Struct, frozen=True):
+    """Since the machine started."""
+
+    correctable: int
+    uncorrectable: int
+
+
+class TopologyFacts(Struct, frozen=True):
+    """The mappings are by PCI address, and lack whatever could not be read."""
+
+    layout: Layout = Layout()
+    links: dict[str, LinkMode] = {}  # by the lower end
+    acs: dict[str, int] = {}  # a switch port's ACS control word; 0 if it has no ACS
+    aer: dict[str, AerCounts] = {}
+
+
+class Seats(Struct, frozen=True):
+    """By PCI address: True for a NIC that was seen beside a GPU, False for one that other NICs make needless."""
+
+    beside_gpu: dict[str, bool] = {}
+
+
+class PortRoles(Struct, frozen=True):
+    roles: dict[str, Role] = {}
+
+
+def nearest_gpu(layout: Layout, device: str, among: Iterable[str] | None = None) -> Endpoint | None:
+    """The GPU to pair with an RDMA device, out of the PCI addresses in `among`. None if either is not placed.
+
+    NICs that share their nearest GPUs take them in turn, so that every GPU gets tested.
+    """
+    nic = layout.nic(device)
+    wanted = None if among is None else set(among)
+    gpus = [gpu for gpu in layout.gpus if wanted is None or gpu.address in wanted]
+    if nic is None or not gpus:
+        return None
+    tied = nearest(nic, gpus)
+    sharing = [other for other in layout.nics if nearest(other, gpus) == tied]
+    return tied[sharing.index(nic) % len(tied)]
+
+
+def nearest(origin: Endpoint, others: Iterable[Endpoint]) -> list[Endpoint]:
+    distances = [(origin.distance(other), other) for other in others]
+    least = min((distance for distance, _ in distances), default=None)
+    return [other for distance, other in distances if distance == least]
+
+
+TOPOLOGY = Topic("topology", TopologyFacts)
+SEATS = Memory("nic_seats", Seats)
+PORT_ROLES = Memory("port_roles", PortRoles, durable=False)

@@ -1,0 +1,100 @@
+"""The path from each GPU to each RDMA device."""
+
+from msgspec import Struct
+
+from gdrwatch.config.topology import TopologyConfig
+from gdrwatch.formats.nccl_topology import MAX_BYTES, TopologyFile, TopologyFileError, parse_topology
+from gdrwatch.model.facts import Facts, Sample
+from gdrwatch.model.host import HOST
+from gdrwatch.model.nccl import LIBRARIES
+from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.topology import DEFAULT_TOPOLOGY_FILE, Layout, TopologyFacts
+from gdrwatch.sources.pci.layout import Survey, is_virtual
+from gdrwatch.sources.pci.state import StateReader
+from gdrwatch.sources.rdma import CLASS, natural_order
+from gdrwatch.system.hostfs import HostFs, reason
+
+_THOROUGH_EVERY = 6  # readings
+_SURVEY_EVERY = 360  # for a change that no list of names shows, such as two devices that swapped names
+
+
+class _File(Struct, frozen=True):
+    path: str
+    data: bytes | None = None
+    error: str | None = None
+
+
+class TopologySource:
+    def __init__(self, config: TopologyConfig, fs: HostFs) -> None:
+        self._config = config
+        self._fs = fs
+        self._file = _File("")
+        self._devices: frozenset[str] = frozenset()
+        self._surveyed: object = None
+        self._state: StateReader | None = None
+        self._readings = 0
+
+    def read(self, facts: Facts) -> Sample[TopologyFacts]:
+        thorough = self._readings % _THOROUGH_EVERY == 0
+        path = self._file_path(facts)
+        if thorough or path != self._file.path:
+            self._file = self._read_file(path)
+        host, rdma = facts.get(HOST), facts.get(RDMA)
+        if rdma is not None:  # it knows which devices the operator ruled out
+            self._devices = frozenset(device.name for device in rdma.devices).union(rdma.unread)
+        names = frozenset(self._fs.listdir(CLASS))
+        hardware = (names, self._devices, host and host.gpu_addresses, self._file)
+        if self._state is None or hardware != self._surveyed or self._readings >= _SURVEY_EVERY:
+            self._state = self._survey(sorted(names, key=natural_order))
+            self._surveyed, self._readings, thorough = hardware, 0, True
+        found = self._state.read(thorough=thorough)
+        self._readings += 1
+        layout = found.layout
+        absent = "" if layout.gpus or layout.nics else "no NVIDIA GPU or RDMA device on the PCI bus"
+        return Sample(found, self._file_gaps(layout) + self._state.gaps, absent=absent)
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+    def _file_path(self, facts: Facts) -> str:
+        libraries = facts.get(LIBRARIES)
+        if libraries is None:
+            return self._file.path or DEFAULT_TOPOLOGY_FILE
+        setting = libraries.settings.get("NCCL_TOPO_FILE")
+        return setting.value if setting else DEFAULT_TOPOLOGY_FILE
+
+    def _read_file(self, path: str) -> _File:
+        if not path.startswith("/") or ".." in path.split("/"):
+            return _File(path, error="not a plain absolute path")
+        # /var/run is an absolute link to /run, and so leads out of --path.rootfs.
+        for spelling in (path[4:], path) if path.startswith("/var/run/") else (path,):
+            try:
+                return _File(path, self._fs.read_bytes(spelling, MAX_BYTES))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                return _File(path, error=reason(error))
+        return _File(path)
+
+    def _file_gaps(self, layout: Layout) -> tuple[str, ...]:
+        if layout.file_error:
+            return (f"the topology file {layout.file} is not applied: {layout.file_error}",)
+        if layout.file is None and self._file.path != DEFAULT_TOPOLOGY_FILE:
+            return (f"/etc/nccl.conf names the topology file {self._file.path}, which is missing",)
+        return ()
+
+    def _survey(self, names: list[str]) -> StateReader:
+        file, parsed, error = self._file, TopologyFile(), self._file.error
+        try:
+            parsed = parsed if file.data is None else parse_topology(file.data)
+        except TopologyFileError as refusal:
+            error = str(refusal)
+        survey, platform = Survey(self._fs, parsed), self._config.platform
+        layout = Layout(
+            gpus=survey.gpus(),
+            nics=survey.nics(names),
+            virtual=is_virtual(self._fs) if platform == "auto" else platform == "virtual",
+            file=file.path if file.data is not None or error else None,
+            file_error=error,
+        )
+        return StateReader(self._fs, layout, survey.folders, self._devices)
