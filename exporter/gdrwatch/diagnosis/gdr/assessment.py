@@ -113,7 +113,7 @@ def _probed(context: Context, case: Case, processes: tuple[JobProcess, ...]) -> 
     if _earlier_peer_files(case, processes) is not None:
         return None
     installed = context.facts.get(LIBRARIES)
-    probed_plugins = [entry.plugin for entry in installed.libraries] if installed else [None]
+    probed_plugins = [entry.plugin for entry in (installed.libraries if installed else ())] or [None]
     if case.plugin not in probed_plugins:
         return None
     key = (case.library.identity, fingerprints.of_settings(case.settings), fingerprints.of_host(context.facts))

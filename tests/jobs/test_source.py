@@ -1,0 +1,70 @@
+import contextlib
+import os
+
+import pytest
+
+from gdrwatch.config.schema import JobsConfig
+from gdrwatch.model.gpu import GPU, Gpu, GpuFacts, GpuProcess
+from gdrwatch.sources.jobs import JobSource
+from gdrwatch.system.helper import Helper
+from gdrwatch.system.hostfs import HostFs
+from gdrwatch.system.processes import ProcessTable, read_process
+from tests.support.facts import facts_of
+from tests.support.holders import holding, small_library
+from tests.support.nodes import write_tree
+from tests.support.waiting import eventually
+
+
+@contextlib.contextmanager
+def job_source(fs, **settings):
+    with contextlib.closing(JobSource(JobsConfig(interval=0.05, **settings), fs, ProcessTable(fs))) as source:
+        yield source
+
+
+def pids(source, on_gpu=()):
+    gpus = GpuFacts((Gpu(index=0, processes=tuple(GpuProcess(pid) for pid in on_gpu)),))
+    return {process.pid for process in source.read(facts_of({GPU: gpus})).value.processes}
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    seen, ask = [], Helper.ask
+    monkeypatch.setattr(
+        Helper, "ask", lambda self, request, *rest: seen.append(request.pid) or ask(self, request, *rest)
+    )
+    return seen
+
+
+def test_a_quiet_process_is_inspected_once_and_again_when_it_takes_a_gpu(tmp_path, asked):
+    with holding() as process, job_source(HostFs()) as source:
+        eventually(lambda: pids(source) is not None and process.pid in asked)
+        for _ in range(5):
+            pids(source)
+        assert asked.count(process.pid) == 1
+        process.run(f"load('{small_library(tmp_path / 'libnccl.so.2')}')")
+        assert process.pid in pids(source, on_gpu=[process.pid])
+        process.kill()
+        eventually(lambda: read_process(HostFs(), process.pid).state == "Z")
+        assert process.pid not in pids(source)
+
+
+def test_a_library_that_is_loaded_late_is_found(tmp_path, asked):
+    with holding() as process, job_source(HostFs()) as source:
+        eventually(lambda: pids(source) is not None and process.pid in asked)
+        process.run(f"load('{small_library(tmp_path / 'libnccl.so.2')}')")
+        eventually(lambda: process.pid in pids(source))
+
+
+def test_a_process_that_blocks_its_reader_hides_no_other(tmp_path, asked):
+    small_library(tmp_path / "lib/libnccl.so.2")
+    for pid in (10, 11):
+        write_tree(tmp_path, {f"proc/{pid}/stat": f"{pid} (a) b) S 1 {pid} 0 0 0 0", f"proc/{pid}/environ": ""})
+    write_tree(tmp_path, {"proc/10/maps": "1000-2000 r--p 00000000 fe:00 12   /lib/libnccl.so.2\n"})
+    os.mkfifo(tmp_path / "proc/11/status")
+    write_tree(tmp_path, {"proc/11/maps": (tmp_path / "proc/10/maps").read_text()})
+    with job_source(HostFs(str(tmp_path)), timeout=8) as source:
+        eventually(lambda: pids(source) == {10} and 11 in asked)
+        sample = source.read(facts_of({}))
+    assert not sample.value.complete
+    assert "could not inspect process 11" in sample.gaps[0]
+    assert asked.count(11) == 1
