@@ -23,6 +23,7 @@ class Block:
         self.text = raw.replace("\r", "\n")
         self.file = file
         self.start = start  # characters of this file before the block
+        self.line_feeds = raw.count("\n")
         self._raw = raw
         self._cursor = 0
         self._line = first_line
@@ -30,6 +31,10 @@ class Block:
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")[:-1]
+
+    def has(self, needle: str) -> bool:
+        """Looking for one character is many times faster, and settles it when that one is rare."""
+        return needle[0] in self.text and needle in self.text
 
     def with_offsets(self) -> Iterator[tuple[int, str]]:
         offset = 0
@@ -115,7 +120,7 @@ class LineSplitter:
         if "\x1b" in raw:
             raw = _COLOUR.sub("", raw)
         block = Block(raw, self._file, self._line, self._start)
-        self._line += raw.count("\n")
+        self._line += block.line_feeds
         self._start += len(raw)
         self._dropping = False
         return block
@@ -139,6 +144,6 @@ class Attention:
     def wants(self, block: Block) -> bool:
         if block.start == 0:
             self._until = self.REACH
-        if any(anchor in block.text for anchor in self._anchors):
+        if any(map(block.has, self._anchors)):
             self._until = block.start + len(block.text) + self.REACH
         return block.start < self._until

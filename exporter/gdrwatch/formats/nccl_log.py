@@ -134,18 +134,21 @@ class NcclLogReader:
 
     def _read_messages(self, block: Block) -> bool:
         text = block.text
-        troubles = [offset for error in _ERRORS for offset in _offsets(text, error)]
+        troubles = [offset for error in _ERRORS if block.has(error) for offset in _offsets(text, error)]
         match = None
         for match in _MESSAGE.finditer(text):
             start = match.start()
-            if match.lastindex == 1:
-                head = text[start - _PREFIX if start > _PREFIX else 0 : start].rpartition("\n")[2]
-                if self._is_news(hash((head.rsplit(":", 2)[0].rpartition(" ")[2], match[1]))):
-                    self._tally.take(self._host(block, start), match[1], block, start)
-            elif match.lastindex == 2:
-                self._version(block, match)
-            else:
+            if match.lastindex == 3:
                 troubles.append(start - 1 if start else 0)
+                continue
+            head = text[start - _PREFIX if start > _PREFIX else 0 : start].rpartition("\n")[2]
+            said = match[1] or block.after(start, 32)
+            if not self._is_news(hash((head.rsplit(":", 2)[0].rpartition(" ")[2], said))):
+                continue
+            if match.lastindex == 1:
+                self._tally.take(self._host(block, start), said, block, start)
+            else:
+                self._version(block, match)
         if troubles:
             troubles += [offset + len(_LAST_ERROR) for offset in _offsets(text, _LAST_ERROR)]
         for offset in sorted(troubles):
@@ -169,7 +172,7 @@ class NcclLogReader:
         message = block.after(offset, _MAX_WARNING)
         if _FALLBACK.search(message):
             self._tally.note(self._host(block, offset), Sign.NO_RDMA, block, offset)
-        elif not self._failure.settled:
+        elif not self._failure.settled and self._is_news(hash(message)):
             self._failure.consider(message, _host_name(block, offset), block.quote(offset))
 
 

@@ -35,7 +35,7 @@ class NcclTestsReader:
     def __init__(self) -> None:
         self._runs = Runs()
         self._json = nccl_tests_json.JsonReader(self._runs)
-        self._text_attention = Attention("nThread", "out-of-place")
+        self._text_attention = Attention("# nThread", "#wrong", "# Avg bus", "(elements)")
         self._json_attention = Attention(*nccl_tests_json.ANCHORS)
         self._error_column = False  # old versions print a rounding error where #wrong now stands
         self._command: str | None = None

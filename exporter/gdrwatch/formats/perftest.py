@@ -50,7 +50,7 @@ _HINT = re.compile(r"Couldn't|[Ff]ailed|Unable|Un[es]|not |Port n|unrec|ADDR_|Co
 
 class PerftestReader:
     def __init__(self) -> None:
-        self._attention = Attention("#iterations", "BW_average", "Dual-port", "Couldn't")
+        self._attention = Attention("#iterations", "W_average", "W Test", "Couldn't")
         self._result = Perftest()
         self._seen = False
         self._cause_known = False

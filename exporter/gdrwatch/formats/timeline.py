@@ -78,7 +78,7 @@ class _FileTimeline:
         text = block.text
         if self._nccl_markers_left and any(hint in text for hint in NCCL_HINTS):
             lines = block.lines
-        elif text.count("NCCL INFO") < text.count("\n"):
+        elif text.count("NCCL INFO") < block.line_feeds or not block.line_feeds:
             lines = [line for line in block.lines if "NCCL INFO" not in line]
         else:
             return
