@@ -13,7 +13,16 @@ from gdrwatch.model.findings import Finding
 from gdrwatch.model.gdr import ProbedGdr
 from gdrwatch.model.history import History
 from gdrwatch.model.nccl import LIBRARIES
-from gdrwatch.model.probes import PROBE_HISTORY, PROBES, Buffers, ProbeHistory, ProbeName, ProbeResult, TargetHistory
+from gdrwatch.model.probes import (
+    PROBE_HISTORY,
+    PROBES,
+    WRONG_DATA,
+    Buffers,
+    ProbeHistory,
+    ProbeName,
+    ProbeResult,
+    TargetHistory,
+)
 from gdrwatch.model.rdma import RDMA, Device
 
 
@@ -72,7 +81,7 @@ def _judge_failures(context: Context) -> Iterator[Finding]:
     for failure in _standing(context, (record.failure for record in records.values())):
         record = records[failure.target.key]
         same_hardware = record.settled is None or record.settled.hardware == failure.hardware
-        if failure.reason == "wrong_data" or (record.completed_at is not None and same_hardware):
+        if failure.reason == WRONG_DATA or (record.completed_at is not None and same_hardware):
             finding = _probe_failed(failure, record)
             rival = findings.get(finding.subject)
             # The same choice whichever target ran last, or the alert would change with every run.
@@ -82,19 +91,20 @@ def _judge_failures(context: Context) -> Iterator[Finding]:
 
 
 def _precedence(finding: Finding) -> tuple[bool, str, str]:
-    return finding.cause != "wrong_data", finding.cause or "", finding.summary
+    return finding.cause != WRONG_DATA, finding.cause or "", finding.summary
 
 
 def _probe_failed(failure: ProbeResult, record: TargetHistory) -> Finding:
     target = failure.target
     what = f"from {_memory(failure)} on {target.name}" if target.device else f"with {target.name}"
+    how_often = "twice in a row, the second time " if failure.confirmed else ""
     past = "It has never worked here."
     if record.completed_at is not None:
         past = f"It last worked at {_when(record.completed_at)}."
     return PROBE_FAILED.found(
         target.name if target.device else target.probe,
         f"The {target.probe} probe {what} fails: {failure.detail}.",
-        [f"It failed twice in a row, the second time at {_when(failure.finished)}.", past, *failure.evidence],
+        [f"It failed {how_often}at {_when(failure.finished)}.", past, *failure.evidence],
         cause=failure.reason if failure.reason in PROBE_FAILED.advice else "error",
         kind="rdma" if target.device else "nccl",
     )

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from gdrwatch.model.probes import Outcome, ProbeHistory, ProbeResult, TargetHistory
+from gdrwatch.model.probes import WRONG_DATA, Outcome, ProbeHistory, ProbeResult, TargetHistory
 
 MAX_TARGETS = 256
 
@@ -16,7 +16,7 @@ def with_result(history: ProbeHistory, result: ProbeResult) -> ProbeHistory:
     if result.outcome.completed:
         settled = result if result.outcome is Outcome.OK or result.confirmed else record.settled
         record = replace(record, completed_at=result.finished, settled=settled, failure=None)
-    elif result.outcome is Outcome.BROKEN and result.confirmed:
+    elif result.outcome is Outcome.BROKEN and (result.confirmed or result.reason == WRONG_DATA):
         record = replace(record, failure=result)
     else:
         return history

@@ -10,6 +10,8 @@ from gdrwatch.model.history import Memory
 
 # The kernel's name for the NCCL worker, which maps libnccl and holds a GPU but is no job.
 WORKER_NAME = "gdrwatch-probe"
+# The one failure that no second run can excuse.
+WRONG_DATA = "wrong_data"
 BYTES_PER_GIGABIT = 1e9 / 8
 
 
@@ -83,7 +85,7 @@ class TargetHistory(Struct, frozen=True, kw_only=True):
     target: Target
     completed_at: float | None = None  # Unix time at which it last ran to its end
     settled: ProbeResult | None = None  # the latest run that was ok, or slow twice
-    failure: ProbeResult | None = None  # broken twice, and not completed since
+    failure: ProbeResult | None = None  # broken twice or with wrong data, and not completed since
 
 
 class ProbeHistory(Struct, frozen=True):

@@ -62,6 +62,10 @@ class Child:
     @property
     def done(self) -> bool:
         """It has ended, and all that it wrote has been read."""
+        if not self.pipes:
+            # Its pipes close a moment before it can be reaped, and nothing else would wake the caller.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.02)
         if self.alive:
             return False
         self.read()

@@ -10,7 +10,7 @@ from gdrwatch.model.gdr import GdrCause, GdrObservation, ProbedGdr, Verdict
 from gdrwatch.model.gpu import Gpu
 from gdrwatch.model.nccl import LIBRARIES, InstalledLibrary, Library, Origin, Settings
 from gdrwatch.model.nccl_log import SOCKET, Sign
-from gdrwatch.model.probes import Outcome, ProbeName, ProbeResult, Target
+from gdrwatch.model.probes import WRONG_DATA, Outcome, ProbeName, ProbeResult, Target
 from gdrwatch.model.rdma import Port
 from gdrwatch.probes import hardware, idle
 from gdrwatch.probes.failures import BrokenError, ProbeError, SkippedError, UnsupportedError
@@ -159,7 +159,7 @@ def _all_reduce(setup: _Setup, run: Run) -> ProbeResult:
     channels = log.lines(Sign.RECEIVE_DIRECT, Sign.RECEIVE_STAGED) if log else []
     between = "between GPUs " + " and ".join(str(gpu.index) for gpu in setup.gpus)
     if report.wrong:
-        raise BrokenError("wrong_data", f"the all-reduce {between} gave {report.wrong} wrong values", channels)
+        raise BrokenError(WRONG_DATA, f"the all-reduce {between} gave {report.wrong} wrong values", channels)
     if _on_sockets(done) or not channels or not report.seconds:
         raise UnsupportedError("not_through_nics", "NCCL's log does not show the data going through an RDMA NIC")
     ranks = len(setup.gpus)

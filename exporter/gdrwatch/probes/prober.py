@@ -14,7 +14,7 @@ from gdrwatch.model.gpu import GPU
 from gdrwatch.model.history import History, Moment
 from gdrwatch.model.host import HOST
 from gdrwatch.model.nccl import LIBRARIES
-from gdrwatch.model.probes import Outcome, ProbeResult, Target
+from gdrwatch.model.probes import WRONG_DATA, Outcome, ProbeResult, Target
 from gdrwatch.model.rdma import RDMA
 from gdrwatch.model.text import plain
 from gdrwatch.probes.failures import ProbeError, SkippedError
@@ -56,7 +56,7 @@ class Prober:
             return
         first = self._attempt(probe, config)
         yield first
-        if first.outcome in _SUSPECT:
+        if first.outcome in _SUSPECT and first.reason != WRONG_DATA:
             second = self._attempt(probe, config)
             if second.outcome is first.outcome:
                 second = replace(second, confirmed=True, first_bandwidth=first.bandwidth)

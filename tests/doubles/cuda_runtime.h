@@ -1,0 +1,3 @@
+/* All that nccl.h needs of the CUDA toolkit. */
+#include <stddef.h>
+typedef struct CUstream_st *cudaStream_t;
