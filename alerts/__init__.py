@@ -1,0 +1,1 @@
+"""Prometheus rules and Alertmanager routes. Only `generate` is code."""

@@ -1,0 +1,782 @@
+# Written by `python -m alerts.generate`. Do not edit.
+# No rule here has a `for`: the daemon holds each finding before it exports it, and sets its severity.
+groups:
+  - name: gdrwatch-findings
+    interval: 10s
+    rules:
+      # A silence runs to its end even if its daemon stops answering, since maintenance often means a reboot.
+      - record: gdrwatch:silence:until_timestamp_seconds
+        expr: |-
+          (gdrwatch_silence_end_timestamp_seconds or gdrwatch_silenced * time()) and gdrwatch_silenced == 1
+          or
+          (gdrwatch:silence:until_timestamp_seconds > time() unless on (job, cluster, instance) gdrwatch_build_info)
+
+      # A failed scrape is not a recovery: a finding stays until its node answers again or is no longer a target.
+      - record: gdrwatch:finding:node
+        expr: |-
+          (
+            gdrwatch_finding{severity=~"warning|critical"}
+            or
+            (gdrwatch:finding:node and on (job, cluster, instance) up == 0)
+          )
+          unless on (job, cluster, instance) gdrwatch:silence:until_timestamp_seconds
+
+      # A job is one series, which counts its nodes. A process group's or a guest sshd's name holds on one node only.
+      - record: gdrwatch:finding:nodes
+        expr: |-
+          gdrwatch:finding:node{scope="node"}
+          or
+          gdrwatch:finding:node{subject=~"pgid:.*|guest-.*"}
+          or
+          count by (job, cluster, id, severity, scope, subject, cause) (
+            gdrwatch:finding:node{scope="job", subject!~"pgid:.*|guest-.*"}
+          )
+
+      - alert: GdrwatchAcsRedirect
+        expr: gdrwatch:finding:nodes{id="acs_redirect"}
+        annotations:
+          summary: |-
+            ACS sends GPU-to-NIC traffic through the CPU: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A PCIe switch between a GPU and its NIC has Access Control Services set to redirect, so their traffic detours through the CPU. GPUDirect RDMA is then slow, hangs or fails, while NCCL's log still says GDRDMA. Virtual machines need ACS, and are not judged.
+          command: sudo gdrwatch check
+          fix: Turn ACS off in the BIOS, or on each listed port at every boot with `setpci -s PORT ECAP_ACS+0x6.w=0000`; Linux turns it on again while the IOMMU is on. Leave it on if this host passes these devices to virtual machines. NCCL settings, a newer NCCL and reloading nvidia_peermem will not help.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchAcsRedirect.md'
+
+      - alert: GdrwatchBandwidthDrop
+        expr: gdrwatch:finding:nodes{id="bandwidth_drop"}
+        annotations:
+          summary: |-
+            A port is slower than it should be: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: Two runs in a row on an idle node fell well short of the rate that the port should reach. In loopback this measures the adapter and its PCIe path, not the wire. It clears when a later run is fast again.
+          command: |-
+            {{- if eq $labels.cause "gpu_path" -}}
+            sudo lspci -vv | grep ACSCtl
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "adapter_or_pcie" -}}
+            Check the speed and width of the adapter's PCIe link, its temperature and its firmware. If this rate is normal for the device, set it under probes.rdma.expected_gbps. A new cable or switch port will not help: loopback traffic never leaves the adapter.
+            {{- else if eq $labels.cause "gpu_path" -}}
+            The way between the adapter and the GPU's memory is slow. Check for ACS redirection on the PCIe switch between them, the IOMMU's mode (iommu=pt) and the GPU's PCIe link. A new cable or switch port will not help: loopback traffic never leaves the adapter.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchBandwidthDrop.md'
+
+      - alert: GdrwatchGdrDisabled
+        expr: gdrwatch:finding:nodes{id="gdr_disabled"}
+        annotations:
+          summary: |-
+            GPUDirect RDMA is off: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but collectives between nodes run at about a third of their speed.
+          command: |-
+            {{- if eq $labels.cause "no_peer_memory" -}}
+            sudo modprobe nvidia_peermem
+            {{- else if eq $labels.cause "disabled_by_config" -}}
+            grep -H NCCL_ /etc/nccl.conf ~/.nccl.conf
+            {{- else if eq $labels.cause "nic_too_far" -}}
+            nvidia-smi topo -m
+            {{- else if eq $labels.cause "denied_by_driver" -}}
+            grep -r GrdmaPciTopoCheckOverride /etc/modprobe.d /proc/driver/nvidia/params
+            {{- else -}}
+            ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "nccl_too_old_for_host" -}}
+            Use NCCL 2.23.4 or later, which also looks in /sys/module/nvidia_peermem. Replace the copy that the job loads, which is often the one from pip (nvidia-nccl-cu12). NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ, NCCL_DMABUF_ENABLE, NCCL_IB_CUDA_SUPPORT and peerdirect_support will not help, and a fast ib_write_bw --use_cuda proves nothing here.
+            {{- else if eq $labels.cause "old_plugin" -}}
+            Upgrade the net plugin (it usually comes with HPC-X), or set NCCL_NET_PLUGIN=none and use NCCL 2.23.4 or later. NCCL_NET_GDR_LEVEL and peerdirect_support will not help, nor will a newer NCCL under this plugin.
+            {{- else if eq $labels.cause "no_peer_memory" -}}
+            Load nvidia_peermem, add it to /etc/modules-load.d so that it survives a reboot, and restart running jobs. If it fails with 'Invalid argument', rebuild the NVIDIA driver after installing OFED. The open driver's DMA-BUF is the other route. NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ and peerdirect_support will not help.
+            {{- else if eq $labels.cause "disabled_by_config" -}}
+            Remove the setting that the evidence names, from the place that it names, and restart the job. Reloading nvidia_peermem or upgrading NCCL will not help while it is set.
+            {{- else if eq $labels.cause "nic_too_far" -}}
+            Let each GPU use the NIC on its own PCIe switch (see NCCL_IB_HCA); in a virtual machine, give NCCL the provider's topology file. NCCL_NET_GDR_LEVEL=SYS forces GDR, but across sockets that can be slower than none. Reloading nvidia_peermem will not help.
+            {{- else if eq $labels.cause "denied_by_driver" -}}
+            Remove NVreg_GrdmaPciTopoCheckOverride=2 from the nvidia module's options and reload the driver. No NCCL variable will help.
+            {{- else -}}
+            Run the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV, and run 'gdrwatch check' on the node while it runs.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchGdrDisabled.md'
+
+      - alert: GdrwatchGdrPartial
+        expr: gdrwatch:finding:nodes{id="gdr_partial"}
+        annotations:
+          summary: |-
+            GPUDirect RDMA is off on some paths: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.
+          command: |-
+            {{- if eq $labels.cause "no_peer_memory" -}}
+            sudo modprobe nvidia_peermem
+            {{- else if eq $labels.cause "disabled_by_config" -}}
+            grep -H NCCL_ /etc/nccl.conf ~/.nccl.conf
+            {{- else if eq $labels.cause "nic_too_far" -}}
+            nvidia-smi topo -m
+            {{- else if eq $labels.cause "denied_by_driver" -}}
+            grep -r GrdmaPciTopoCheckOverride /etc/modprobe.d /proc/driver/nvidia/params
+            {{- else -}}
+            ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "nccl_too_old_for_host" -}}
+            Use NCCL 2.23.4 or later, which also looks in /sys/module/nvidia_peermem. Replace the copy that the job loads, which is often the one from pip (nvidia-nccl-cu12). NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ, NCCL_DMABUF_ENABLE, NCCL_IB_CUDA_SUPPORT and peerdirect_support will not help, and a fast ib_write_bw --use_cuda proves nothing here.
+            {{- else if eq $labels.cause "old_plugin" -}}
+            Upgrade the net plugin (it usually comes with HPC-X), or set NCCL_NET_PLUGIN=none and use NCCL 2.23.4 or later. NCCL_NET_GDR_LEVEL and peerdirect_support will not help, nor will a newer NCCL under this plugin.
+            {{- else if eq $labels.cause "no_peer_memory" -}}
+            Load nvidia_peermem, add it to /etc/modules-load.d so that it survives a reboot, and restart running jobs. If it fails with 'Invalid argument', rebuild the NVIDIA driver after installing OFED. The open driver's DMA-BUF is the other route. NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ and peerdirect_support will not help.
+            {{- else if eq $labels.cause "disabled_by_config" -}}
+            Remove the setting that the evidence names, from the place that it names, and restart the job. Reloading nvidia_peermem or upgrading NCCL will not help while it is set.
+            {{- else if eq $labels.cause "nic_too_far" -}}
+            Let each GPU use the NIC on its own PCIe switch (see NCCL_IB_HCA); in a virtual machine, give NCCL the provider's topology file. NCCL_NET_GDR_LEVEL=SYS forces GDR, but across sockets that can be slower than none. Reloading nvidia_peermem will not help.
+            {{- else if eq $labels.cause "denied_by_driver" -}}
+            Remove NVreg_GrdmaPciTopoCheckOverride=2 from the nvidia module's options and reload the driver. No NCCL variable will help.
+            {{- else -}}
+            Run the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV, and run 'gdrwatch check' on the node while it runs.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchGdrPartial.md'
+
+      - alert: GdrwatchGdrSendStaged
+        expr: gdrwatch:finding:nodes{id="gdr_send_staged"}
+        annotations:
+          summary: |-
+            Sends go through host memory: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: Receives use GPUDirect RDMA but sends do not. NCCL chooses that on older GPUs without NVLink.
+          command: sudo gdrwatch check
+          fix: Nothing, as a rule. NCCL_NET_GDR_READ=1 forces it on; measure before you keep that.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchGdrSendStaged.md'
+
+      - alert: GdrwatchGpusMissing
+        expr: gdrwatch:finding:nodes{id="gpus_missing"}
+        annotations:
+          summary: |-
+            The node has lost a GPU: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The node has fewer GPUs than expect.gpus asks for or, if that is unset, than it had before.
+          command: |-
+            {{- if eq $labels.cause "fewer_than_expected" -}}
+            lspci -d 10de:
+            {{- else if eq $labels.cause "fewer_than_before" -}}
+            lspci -d 10de:
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "fewer_than_expected" -}}
+            Drain the node and cycle its power. If the GPU stays away, it needs reseating or replacing. gdrwatch accept will not help: expect.gpus outranks it.
+            {{- else if eq $labels.cause "fewer_than_before" -}}
+            Drain the node and cycle its power. If the GPU stays away, it needs reseating or replacing. If the change was meant, run gdrwatch accept. Reloading the driver will not find a GPU that is not on the bus.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchGpusMissing.md'
+
+      - alert: GdrwatchIommuTranslation
+        expr: gdrwatch:finding:nodes{id="iommu_translation"}
+        annotations:
+          summary: |-
+            The IOMMU translates GPU-to-NIC traffic: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The IOMMU translates the addresses that GPUs or rails use, which can send GPUDirect RDMA through the CPU or make it fail. It is a risk, not proof of a fault. Virtual machines and Grace systems need translation, and are not judged.
+          command: sudo gdrwatch check
+          fix: Add iommu=pt (on Arm, iommu.passthrough=1) to the kernel's command line, and reboot. NCCL settings will not help.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchIommuTranslation.md'
+
+      - alert: GdrwatchNcclFailure
+        expr: gdrwatch:finding:nodes{id="nccl_failure"}
+        annotations:
+          summary: |-
+            NCCL failed: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+          command: |-
+            {{- if eq $labels.cause "ib_retry_exceeded" -}}
+            gdrwatch check
+            {{- else if eq $labels.cause "memory_registration" -}}
+            ulimit -l  # inside the job
+            {{- else if eq $labels.cause "socket_connect" -}}
+            ip -brief address
+            {{- else if eq $labels.cause "no_ib_device" -}}
+            ibv_devinfo  # inside the job
+            {{- else if eq $labels.cause "shm" -}}
+            df -h /dev/shm
+            {{- else if eq $labels.cause "cuda" -}}
+            nvidia-smi
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "ib_retry_exceeded" -}}
+            See whether the peer in the evidence died first. If it did not, check both ends' ports for flaps and errors, and on RoCE the GID index, the routes and flow control. Raising NCCL_IB_TIMEOUT rides out congestion, but not a dead link or a dead peer.
+            {{- else if eq $labels.cause "ib_completion_error" -}}
+            For status 4, turn ACS off on the PCIe switches between GPU and NIC, and boot with iommu=pt. For a remote or flushed status, the cause is in the peer's log or in an earlier port event. Longer timeouts will not help.
+            {{- else if eq $labels.cause "memory_registration" -}}
+            Raise the locked-memory limit where the job starts: LimitMEMLOCK=infinity for slurmd or the container runtime, or --ulimit memlock=-1 for Docker. If it is unlimited already and the memory is a GPU's, check nvidia_peermem and the GPU's free BAR1 space. The limit in your login shell says nothing about the job's.
+            {{- else if eq $labels.cause "socket_connect" -}}
+            See whether the peer had already exited. If not, set NCCL_SOCKET_IFNAME to an interface that every node can reach, and check the firewall between nodes. RDMA settings will not help: this is NCCL's TCP control connection.
+            {{- else if eq $labels.cause "no_ib_device" -}}
+            Give the job /dev/infiniband (for Docker, --device; for Kubernetes, an RDMA resource) and IPC_LOCK. Seeing the device in /sys or ibstat does not mean that the job may open it.
+            {{- else if eq $labels.cause "shm" -}}
+            Make /dev/shm larger: --shm-size or --ipc=host for Docker, a Memory emptyDir for Kubernetes. Remove nccl-* files that dead jobs left there. NCCL_SHM_DISABLE=1 hides the error at a cost in speed.
+            {{- else if eq $labels.cause "timeout" -}}
+            Find the rank that did not time out: it died, hung or took another code path, and the rest waited for it. Give every rank's log to 'gdrwatch explain'. With PyTorch, set TORCH_NCCL_TRACE_BUFFER_SIZE=2000 and TORCH_NCCL_DUMP_ON_TIMEOUT=1. A longer timeout helps only if one rank is slow on purpose, as when it saves a checkpoint.
+            {{- else if eq $labels.cause "cuda" -}}
+            Read the CUDA error in the evidence. Check the GPU's free memory, the driver's version against the job's CUDA, CUDA_VISIBLE_DEVICES, and the kernel log for an Xid. Network settings will not help.
+            {{- else if eq $labels.cause "other" -}}
+            Read the lines before the evidence. If they say nothing, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV on every rank.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNcclFailure.md'
+
+      - alert: GdrwatchNcclRailUnused
+        expr: gdrwatch:finding:nodes{id="nccl_rail_unused"}
+        annotations:
+          summary: |-
+            NCCL listed a rail but did not use it: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: No channel in the log runs over this NIC. That is normal for a job on some of a node's GPUs, or for the log of some of its ranks; otherwise the job is short of bandwidth.
+          command: nvidia-smi topo -m
+          fix: If the job used whole nodes and these are all its logs, compare the NIC's rate and PCIe place with the others', and look for a low NCCL_MAX_NCHANNELS.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNcclRailUnused.md'
+
+      - alert: GdrwatchNcclSocketFallback
+        expr: gdrwatch:finding:nodes{id="nccl_socket_fallback"}
+        annotations:
+          summary: |-
+            NCCL uses TCP sockets: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: NCCL does not use the RDMA ports at all, so traffic between nodes goes over TCP.
+          command: |-
+            {{- if eq $labels.cause "socket_fallback" -}}
+            ibv_devinfo
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "socket_fallback" -}}
+            Undo what the evidence names: NCCL_NET=Socket, NCCL_IB_DISABLE, an NCCL_IB_HCA that matches no active port, or a container without libibverbs and /dev/infiniband. NCCL_NET=IB turns this silent fallback into an error. GDR settings and nvidia_peermem will not help: they apply only to RDMA.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNcclSocketFallback.md'
+
+      - alert: GdrwatchNcclTestsIncomplete
+        expr: gdrwatch:finding:nodes{id="nccl_tests_incomplete"}
+        annotations:
+          summary: |-
+            An nccl-tests run did not finish: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: 'The output has no closing lines: the test hung, was killed or is still running, or the log was cut.'
+          command: sudo gdrwatch check
+          fix: Run it again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV and -T 60, and keep standard error too.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNcclTestsIncomplete.md'
+
+      - alert: GdrwatchNcclTestsWrongValues
+        expr: gdrwatch:finding:nodes{id="nccl_tests_wrong_values"}
+        annotations:
+          summary: |-
+            A collective gave wrong values: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: nccl-tests received data that differs from what was sent. Training on these nodes may be corrupted.
+          command: nvidia-smi -q -d ECC
+          fix: Keep jobs off these nodes. Run the test on each node alone, then with NCCL_PROTO=Simple and NCCL_NET_GDR_LEVEL=LOC, to find the path; look for ECC errors and Xids.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNcclTestsWrongValues.md'
+
+      - alert: GdrwatchNcclVersionMismatch
+        expr: gdrwatch:finding:nodes{id="nccl_version_mismatch"}
+        annotations:
+          summary: |-
+            Ranks use different NCCL versions: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: NCCL needs one version on all ranks. A mix can hang, crash or lose GPUDirect RDMA on some of them.
+          command: grep -l libnccl /proc/*/maps | xargs grep -ho '/.*libnccl.*' | sort -u
+          fix: Make every rank load the same libnccl; launchers often drop LD_LIBRARY_PATH on remote nodes. If these logs are of separate runs, explain each on its own.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNcclVersionMismatch.md'
+
+      - alert: GdrwatchPcieErrors
+        expr: gdrwatch:finding:nodes{id="pcie_errors"}
+        annotations:
+          summary: |-
+            A PCIe link between a GPU and a NIC has errors: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: In the last ten minutes a link that training traffic crosses had an uncorrectable error, or many corrected errors or replays. Corrected errors cost only time, but often come before a link retrains slower or a device falls off the bus.
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "uncorrectable" -}}
+            Data or a request was lost. Drain the node, and reseat the card and its riser; replace them if it recurs. Booting with pci=noaer only hides the errors.
+            {{- else if eq $labels.cause "corrected" -}}
+            The signal is poor. When the job ends, reseat the card, its riser and its cables. Booting with pci=noaer only hides the errors.
+            {{- else if eq $labels.cause "replays" -}}
+            The GPU has to send packets again. When the job ends, reseat the GPU or its board. Restarting the job will not help.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchPcieErrors.md'
+
+      - alert: GdrwatchPcieLinkDegraded
+        expr: gdrwatch:finding:nodes{id="pcie_link_degraded"}
+        annotations:
+          summary: |-
+            A PCIe link between a GPU and a NIC is slow: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A link that training traffic crosses has trained below what both its ends can do, or cannot carry its port's rate. Nothing fails, and the port still shows its full rate, but every collective that includes this node runs at this link's pace. An idle GPU, which slows its link on purpose, is not judged.
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "reduced_width" -}}
+            Lanes have dropped out. Drain the node, power it off, and reseat the card, its riser and its cables. A new network cable or other NCCL settings will not help.
+            {{- else if eq $labels.cause "reduced_speed" -}}
+            Check that the BIOS does not hold the slot to an older PCIe generation (Target Link Speed in LnkCtl2). If not, power the node off and on; if the link stays slow, reseat the card. A new network cable or other NCCL settings will not help.
+            {{- else if eq $labels.cause "below_port_rate" -}}
+            The link is as fast as it can be, and slower than the port. Move the card to a wider or newer slot and check the slot's bifurcation in the BIOS, or expect no more than the link carries. Reseating the card will not help.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchPcieLinkDegraded.md'
+
+      - alert: GdrwatchPerftestFailure
+        expr: gdrwatch:finding:nodes{id="perftest_failure"}
+        annotations:
+          summary: |-
+            A perftest run failed: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+          command: |-
+            {{- if eq $labels.cause "no_device" -}}
+            ibv_devices
+            {{- else if eq $labels.cause "port_down" -}}
+            gdrwatch check
+            {{- else if eq $labels.cause "memory_registration" -}}
+            ulimit -l  # inside the job
+            {{- else if eq $labels.cause "dmabuf_unsupported" -}}
+            cat /proc/driver/nvidia/version
+            {{- else if eq $labels.cause "completion_error" -}}
+            gdrwatch check
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "connect" -}}
+            Start the server first, with the same -p, and open that TCP port. A server serves one client only. Work on the fabric will not help: no RDMA traffic was tried.
+            {{- else if eq $labels.cause "no_device" -}}
+            Check the name after -d, the RDMA driver and, in a container, /dev/infiniband.
+            {{- else if eq $labels.cause "port_down" -}}
+            Pick an active port with -d and -i, or check the cable and the subnet manager.
+            {{- else if eq $labels.cause "memory_registration" -}}
+            Raise the locked-memory limit where the job starts: LimitMEMLOCK=infinity for slurmd or the container runtime, or --ulimit memlock=-1 for Docker. If it is unlimited already and the memory is a GPU's, check nvidia_peermem and the GPU's free BAR1 space. The limit in your login shell says nothing about the job's.
+            {{- else if eq $labels.cause "dmabuf_unsupported" -}}
+            Drop --use_cuda_dmabuf. DMA-BUF needs NVIDIA's open driver; without it, GPUDirect RDMA depends on nvidia_peermem and on an NCCL that can find it.
+            {{- else if eq $labels.cause "no_cuda_support" -}}
+            Use a perftest that was built with CUDA, or drop --use_cuda.
+            {{- else if eq $labels.cause "completion_error" -}}
+            For status 12 the data path is broken: check both ports, and on RoCE the GID index and routes. For status 10, give both sides the same sizes. For status 4 with GPU memory, check ACS.
+            {{- else if eq $labels.cause "version_mismatch" -}}
+            Use the same perftest release and flags on both sides.
+            {{- else if eq $labels.cause "other" -}}
+            Read the other side's output too. On RoCE, 'Failed to modify QP' means a wrong GID index (-x).
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchPerftestFailure.md'
+
+      - alert: GdrwatchProbeFailed
+        expr: gdrwatch:finding:nodes{id="probe_failed"}
+        annotations:
+          summary: |-
+            A probe that used to work now fails: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "error" -}}
+            Read the error in the evidence, and look for a change of driver, firmware or network settings.
+            {{- else if eq $labels.cause "timeout" -}}
+            Look in the kernel log for Xid and adapter errors. A hang in the transfer can also be ACS. A longer timeout will not help if the probe used to end well within it.
+            {{- else if eq $labels.cause "crash" -}}
+            Check that the library or program is intact and suits the driver, and read the kernel log.
+            {{- else if eq $labels.cause "wrong_data" -}}
+            Keep jobs off this node: data was corrupted between two GPUs. Check ACS, the IOMMU and ECC errors. Restarting jobs will not help, and they may not notice.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchProbeFailed.md'
+
+      - alert: GdrwatchRailImbalance
+        expr: gdrwatch:finding:nodes{id="rail_imbalance"}
+        annotations:
+          summary: |-
+            A job leaves a rail almost idle: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A job that holds every GPU of the node is moving traffic between nodes, yet a healthy rail carries far less than the busiest. The job gets only the other rails' bandwidth. If its own NCCL_IB_HCA leaves the rail out, the finding belongs to the job.
+          command: |-
+            {{- if eq $labels.cause "underused" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma resource show qp link {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "excluded_by_config" -}}
+            rdma link show
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "underused" -}}
+            See whether the job's 'NET/IB : Using' line lists <device>. If not, the port was down when the job started, or its container lacks the device: restart the job. If so, check the same rail on its other nodes, and NCCL's topology file. If the port is not meant for training, list it under sources.rdma.management_devices. A new cable will not help: the link is healthy.
+            {{- else if eq $labels.cause "excluded_by_config" -}}
+            Add the rail to NCCL_IB_HCA where the evidence shows that it is set, and restart the job. A new cable will not help: the link is healthy.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRailImbalance.md'
+
+      - alert: GdrwatchRailsMissing
+        expr: gdrwatch:finding:nodes{id="rails_missing"}
+        annotations:
+          summary: |-
+            The node has fewer rails than expected: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: 'Fewer compute rails are active than expect.rails asks for, and no port that was seen up accounts for it: a rail has been down, absent or very slow for as long as gdrwatch has known this node.'
+          command: |-
+            {{- if eq $labels.cause "fewer_than_expected" -}}
+            rdma link show
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "fewer_than_expected" -}}
+            Compare the ports in the evidence with a good node's. Check cables, and that each adapter is seated. gdrwatch accept will not help: expect.rails outranks it.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRailsMissing.md'
+
+      - alert: GdrwatchRdmaBondDegraded
+        expr: gdrwatch:finding:nodes{id="rdma_bond_degraded"}
+        annotations:
+          summary: |-
+            A member of an RDMA bond is down: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A bonded RoCE port has lost a member. It still shows as active at its usual rate, but has no spare link, and if the members shared the load it has lost that one's bandwidth.
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "member_down" -}}
+            Check the member's cable, both transceivers and its switch port, and that the interface is up. ibstat and rdma link show only the bond, and will call it healthy.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRdmaBondDegraded.md'
+
+      - alert: GdrwatchRdmaCongestion
+        expr: gdrwatch:finding:nodes{id="rdma_congestion"}
+        annotations:
+          summary: |-
+            A rail is congested: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+          command: |-
+            {{- if eq $labels.cause "retransmits" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma statistic show link {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "ecn_marks" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma statistic show link {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "transmit_wait" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}perfquery -C {{ reReplaceAll "/.*" "" $labels.subject }} -P {{ reReplaceAll ".*/" "" $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "pause_storm" -}}
+            The adapter could not empty its buffers for so long that it gave up pausing the switch. Look for a stalled PCIe link or hung firmware, and drain the node: it can stall its neighbours. Switch settings will not help: the stall is in this host.
+            {{- else if eq $labels.cause "pausing_network" -}}
+            This host takes data more slowly than it arrives. Check the adapter's PCIe link, ACS and GPUDirect. Turning PFC off will not help: pauses become drops.
+            {{- else if eq $labels.cause "paused_by_network" -}}
+            The switch is holding this port back. Look for a node that reports pausing_network or pause_storm, then for an overloaded uplink, and check that ECN marks before PFC pauses. Draining this node will not help: the queue is elsewhere.
+            {{- else if eq $labels.cause "retransmits" -}}
+            Packets are lost beyond this port. Look for switch drops and for a peer with rdma_errors. On RoCE, check that the job's traffic class (NCCL_IB_TC) maps to the lossless priority on every hop. A higher NCCL_IB_RETRY_CNT keeps the job alive, but no faster.
+            {{- else if eq $labels.cause "cnp_ignored" -}}
+            This port ignores congestion notices. Enable congestion control for the priority that RoCE uses.
+            {{- else if eq $labels.cause "ecn_marks" -}}
+            Nothing, if jobs run at their usual speed. If not, look for an overloaded uplink or uneven hashing.
+            {{- else if eq $labels.cause "transmit_wait" -}}
+            Nothing, if jobs run at their usual speed. If not, look for a slow link or receiver on the path.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRdmaCongestion.md'
+
+      - alert: GdrwatchRdmaErrors
+        expr: gdrwatch:finding:nodes{id="rdma_errors"}
+        annotations:
+          summary: |-
+            A link is losing packets: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A port's error counters are rising now; old totals do not count. Damaged and discarded packets are sent again, which slows every rank of the job, and a failing cable often goes on to drop the link.
+          command: |-
+            {{- if eq $labels.cause "physical" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}mlxlink -d {{ reReplaceAll "/.*" "" $labels.subject }} -m -c{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "corruption" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma statistic show link {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "buffer_overrun" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}perfquery -C {{ reReplaceAll "/.*" "" $labels.subject }} -P {{ reReplaceAll ".*/" "" $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "discards" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}perfquery -C {{ reReplaceAll "/.*" "" $labels.subject }} -P {{ reReplaceAll ".*/" "" $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "physical" -}}
+            The signal on this port's own cable is poor. Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. Clearing the counters or restarting the job will not help.
+            {{- else if eq $labels.cause "corruption" -}}
+            Packets arrive with a bad end-to-end checksum. Look for a faulty switch or sender on their path. A new cable on this port is unlikely to help: its own errors would show as physical ones.
+            {{- else if eq $labels.cause "buffer_overrun" -}}
+            The switch sends more than this port gave credit for. Compare MTU and firmware at both ends.
+            {{- else if eq $labels.cause "discards" -}}
+            The port throws away packets that it cannot send. Look for a stalled switch port or a smaller MTU.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRdmaErrors.md'
+
+      - alert: GdrwatchRdmaLinkDegraded
+        expr: gdrwatch:finding:nodes{id="rdma_link_degraded"}
+        annotations:
+          summary: |-
+            A link runs below its rate: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A port is active at less than the configured rate, its own best rate, or that of the rails like it. A collective that spans all rails moves at the pace of the slowest.
+          command: |-
+            {{- if eq $labels.cause "slower_than_expected" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}mlxlink -d {{ reReplaceAll "/.*" "" $labels.subject }} -m -c{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "slower_than_before" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}mlxlink -d {{ reReplaceAll "/.*" "" $labels.subject }} -m -c{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "slower_than_siblings" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}mlxlink -d {{ reReplaceAll "/.*" "" $labels.subject }} -m -c{{ else }}sudo gdrwatch check{{ end }}
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "slower_than_expected" -}}
+            The link trained with fewer or slower lanes. Check the switch port's speed setting, and reset the port. Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. If the rate is right, set expect.rate, or leave it unset and run gdrwatch accept. NCCL settings will not help, and the link does not speed up again by itself.
+            {{- else if eq $labels.cause "slower_than_before" -}}
+            The link trained with fewer or slower lanes. Check the switch port's speed setting, and reset the port. Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. If the rate is right, set expect.rate, or leave it unset and run gdrwatch accept. NCCL settings will not help, and the link does not speed up again by itself.
+            {{- else if eq $labels.cause "slower_than_siblings" -}}
+            The link trained with fewer or slower lanes. Check the switch port's speed setting, and reset the port. Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. If the rate is right, set expect.rate, or leave it unset and run gdrwatch accept. NCCL settings will not help, and the link does not speed up again by itself.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRdmaLinkDegraded.md'
+
+      - alert: GdrwatchRdmaLinkFlapping
+        expr: gdrwatch:finding:nodes{id="rdma_link_flapping"}
+        annotations:
+          summary: |-
+            A link keeps dropping: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A link went down and came back several times, by default three in an hour. Each drop can end a job with 'transport retry counter exceeded', although the port looks healthy whenever someone checks.
+          command: |-
+            {{- if eq $labels.cause "link_drops" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}mlxlink -d {{ reReplaceAll "/.*" "" $labels.subject }} -m -c{{ else }}sudo gdrwatch check{{ end }}
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "link_drops" -}}
+            If other nodes dropped at the same times, look at their switch. Otherwise: Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. After the repair, gdrwatch accept clears the count. A longer NCCL_IB_TIMEOUT only hides the shortest drops.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRdmaLinkFlapping.md'
+
+      - alert: GdrwatchRdmaPortDown
+        expr: gdrwatch:finding:nodes{id="rdma_port_down"}
+        annotations:
+          summary: |-
+            An RDMA port is down: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A port that was seen active is no longer active, or its device is gone. Jobs that use it fail; new ones start without it and run slower. A management port only warns. A port that was never seen up is only noted, unless it has a link and waits for a subnet manager, which warns.
+          command: |-
+            {{- if eq $labels.cause "no_link" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma link show {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "no_subnet_manager" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}sminfo -C {{ reReplaceAll "/.*" "" $labels.subject }} -P {{ reReplaceAll ".*/" "" $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else if eq $labels.cause "never_up" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma link show {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "no_link" -}}
+            Check the cable, both transceivers and the switch port, and that the interface is up. If the change was meant, run gdrwatch accept. Restarting the job will not help: NCCL leaves the rail out without a warning.
+            {{- else if eq $labels.cause "no_subnet_manager" -}}
+            The link is up, but no subnet manager has configured the port. Check the subnet manager. A new cable will not help.
+            {{- else if eq $labels.cause "vanished" -}}
+            See whether the adapter is still on the PCI bus, and why its driver let go. Drain the node and cycle its power; if the adapter stays away, reseat or replace it. If the change was meant, run gdrwatch accept. A new cable will not help, and a warm reboot may not reset the adapter.
+            {{- else if eq $labels.cause "never_up" -}}
+            Nothing, if the port is unused; gdrwatch accept then hides it. If it should be up, check its cable.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRdmaPortDown.md'
+
+      - alert: GdrwatchRoceMtuSmall
+        expr: gdrwatch:finding:nodes{id="roce_mtu_small"}
+        annotations:
+          summary: |-
+            A RoCE rail has a small MTU: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The interface's MTU is too small for RoCE's 4096-byte packets; 1500 gives 1024 and costs about 5% of the rate. It warns when other rails of the node have larger packets, and is only noted when all are alike.
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "smaller_than_siblings" -}}
+            Set an MTU of 4200 or more on the switch ports first, and then on every node's RoCE interfaces. Raising it on one node alone will not help, and above the switch's MTU it loses packets.
+            {{- else if eq $labels.cause "all_rails" -}}
+            Set an MTU of 4200 or more on the switch ports first, and then on every node's RoCE interfaces. Raising it on one node alone will not help, and above the switch's MTU it loses packets.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchRoceMtuSmall.md'
+
+      - alert: GdrwatchSshdDropping
+        expr: gdrwatch:finding:nodes{id="sshd_dropping"}
+        annotations:
+          summary: |-
+            sshd is dropping logins: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: 'Connections that have not logged in have reached MaxStartups, for a while or in repeated bursts, so sshd drops new ones at random. mpirun and pdsh fail with ''kex_exchange_identification: Connection closed by remote host''. The sshd of a user or a container only warns.'
+          command: |-
+            {{- if eq $labels.cause "max_startups" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}ss -tn state established sport = :{{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "max_startups" -}}
+            First limit <source>: set PerSourceMaxStartups (OpenSSH 8.5 or later) above what a launcher needs, or add a firewall rule if the address is not yours. Then raise MaxStartups, say to <limits>, keep LoginGraceTime at 20 seconds or less, and reload sshd. Raising the limits alone may not last, since a noisy source fills the new slots too. MaxSessions and restarting the job will not help.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchSshdDropping.md'
+
+      - alert: GdrwatchSshdPressure
+        expr: gdrwatch:finding:nodes{id="sshd_pressure"}
+        annotations:
+          summary: |-
+            sshd is close to dropping logins: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: Connections that have not logged in hold most of the slots that MaxStartups allows before sshd starts to drop new ones. Nothing is dropped yet, but the next launch over SSH may tip it over.
+          command: |-
+            {{- if eq $labels.cause "max_startups" -}}
+            {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}ss -tn state established sport = :{{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "max_startups" -}}
+            First limit <source>: set PerSourceMaxStartups (OpenSSH 8.5 or later) above what a launcher needs, or add a firewall rule if the address is not yours. Then raise MaxStartups, say to <limits>, keep LoginGraceTime at 20 seconds or less, and reload sshd. Raising the limits alone may not last, since a noisy source fills the new slots too. MaxSessions and restarting the job will not help.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchSshdPressure.md'
+
+      - alert: GdrwatchStartupStall
+        expr: gdrwatch:finding:nodes{id="startup_stall"}
+        annotations:
+          summary: |-
+            A job was silent for long while starting: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The job logged nothing for minutes before its first training step, while its GPUs were held.
+          command: py-spy dump --native --pid PID
+          fix: |-
+            {{- if eq $labels.cause "network_up" -}}
+            Look at the job's own code between these two lines. The usual causes are initialising weights on the CPU, loading data or a checkpoint, and compiling. During the stall, a busy core means computing; dump the stack of the busiest rank. Tuning NCCL or the fabric is unlikely to help: the connections were already made.
+            {{- else if eq $labels.cause "network_setup" -}}
+            Set-up waits for the last rank, so first find the one that arrived late: compare the first stamps of every rank's log. If all were on time, check name resolution, NCCL_SOCKET_IFNAME and the firewall.
+            {{- else -}}
+            Dump a rank's stack during the stall to see what it is doing. To place NCCL's set-up in time, set NCCL_DEBUG=INFO and (from NCCL 2.26) NCCL_DEBUG_TIMESTAMP_LEVELS=ALL.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchStartupStall.md'
+
+      - alert: GdrwatchThresholdMissed
+        expr: gdrwatch:finding:nodes{id="threshold_missed"}
+        annotations:
+          summary: |-
+            A result is under its threshold: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The best bus bandwidth of an nccl-tests run is less than was demanded, and the NICs do not rule it out.
+          command: gdrwatch check
+          fix: Deal with any other finding first, and test with messages of 1 GiB or more. Then compare rails one at a time (NCCL_IB_HCA), and nodes on one leaf switch with nodes on two.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchThresholdMissed.md'
+
+      - alert: GdrwatchThresholdUnreachable
+        expr: gdrwatch:finding:nodes{id="threshold_unreachable"}
+        annotations:
+          summary: |-
+            A threshold is beyond the hardware: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The bus bandwidth that is demanded is more than the NICs can carry, so a perfect cluster would fail it.
+          command: sudo gdrwatch check
+          fix: Lower the threshold below <ceiling> GB/s, with room for overheads, or fit <rails> rails a node. No NCCL setting or fabric repair will help.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchThresholdUnreachable.md'

@@ -1,0 +1,1 @@
+"""Writes what follows from the catalogue of findings: rules, their unit tests and runbooks."""

@@ -1,0 +1,32 @@
+"""The catalogue's advice, for readers that lack the values with which the daemon fills it."""
+
+import string
+
+from gdrwatch.model.findings import Advice, FindingKind
+
+# Prints the evidence, and the advice with its values.
+CHECK = "sudo gdrwatch check"
+
+
+def alert_name(kind: FindingKind) -> str:
+    return "Gdrwatch" + "".join(word.capitalize() for word in kind.id.split("_"))
+
+
+def fields(text: str) -> set[str]:
+    return {name for _, name, _, _ in string.Formatter().parse(text) if name}
+
+
+def filled(text: str, values: dict[str, str] | None = None) -> str:
+    """A field that `values` lacks becomes `<its name>`."""
+    return "".join(
+        literal + ((values or {}).get(name, f"<{name}>") if name else "")
+        for literal, name, _, _ in string.Formatter().parse(text)
+    )
+
+
+def by_cause(kind: FindingKind) -> dict[str, Advice]:
+    return {str(cause): advice for cause, advice in kind.advice.items() if cause is not None}
+
+
+def remedy(advice: Advice) -> str:
+    return filled(f"{advice.fix} {advice.wont_help}".strip())

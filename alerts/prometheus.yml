@@ -1,0 +1,24 @@
+# An example. Copy it, with the *.rules.yml files beside it, or merge it into your own.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 30s
+  # Where you publish docs/runbooks, with no slash at the end. Without it, alerts give a path in the repository.
+  # external_labels:
+  #   gdrwatch_runbooks: https://HOST/PATH/docs/runbooks
+
+rule_files:
+  - "*.rules.yml"
+
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["localhost:9093"]  # every replica
+
+scrape_configs:
+  # The rules find the daemons by "gdrwatch" in the job's name, and compare the nodes of one job with each other.
+  - job_name: gdrwatch
+    static_configs:
+      - targets: ["localhost:9400"]
+      # With a leaf label, a fault on most of one leaf's nodes is reported as the leaf's.
+      # - targets: ["gpu001:9400", "gpu002:9400"]
+      #   labels: {leaf: leaf01}

@@ -1,0 +1,2037 @@
+# Written by `python -m alerts.generate`. Do not edit.
+rule_files:
+  - ../findings.rules.yml
+evaluation_interval: 10s
+tests:
+  - name: each cause fires at once, and ends with its finding
+    interval: 10s
+    input_series:
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="acs_redirect",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="adapter_or_pcie"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="gpu_path"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1",cause="nccl_too_old_for_host"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1",cause="old_plugin"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1",cause="no_peer_memory"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1",cause="disabled_by_config"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1",cause="nic_too_far"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1",cause="denied_by_driver"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_partial",severity="warning",scope="node",subject="mlx5_0/1",cause="nccl_too_old_for_host"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_partial",severity="warning",scope="node",subject="mlx5_0/1",cause="old_plugin"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_partial",severity="warning",scope="node",subject="mlx5_0/1",cause="no_peer_memory"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_partial",severity="warning",scope="node",subject="mlx5_0/1",cause="disabled_by_config"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_partial",severity="warning",scope="node",subject="mlx5_0/1",cause="nic_too_far"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_partial",severity="warning",scope="node",subject="mlx5_0/1",cause="denied_by_driver"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_partial",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_send_staged",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpus_missing",severity="critical",scope="node",subject="mlx5_0/1",cause="fewer_than_expected"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpus_missing",severity="critical",scope="node",subject="mlx5_0/1",cause="fewer_than_before"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpus_missing",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="iommu_translation",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="ib_retry_exceeded"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="ib_completion_error"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="memory_registration"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="socket_connect"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="no_ib_device"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="shm"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="timeout"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="cuda"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="other"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_rail_unused",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_socket_fallback",severity="critical",scope="node",subject="mlx5_0/1",cause="socket_fallback"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_socket_fallback",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_tests_incomplete",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_tests_wrong_values",severity="critical",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_version_mismatch",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_errors",severity="warning",scope="node",subject="mlx5_0/1",cause="uncorrectable"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_errors",severity="warning",scope="node",subject="mlx5_0/1",cause="corrected"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_errors",severity="warning",scope="node",subject="mlx5_0/1",cause="replays"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_errors",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_link_degraded",severity="warning",scope="node",subject="mlx5_0/1",cause="reduced_width"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_link_degraded",severity="warning",scope="node",subject="mlx5_0/1",cause="reduced_speed"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_link_degraded",severity="warning",scope="node",subject="mlx5_0/1",cause="below_port_rate"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_link_degraded",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="connect"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="no_device"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="port_down"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="memory_registration"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="dmabuf_unsupported"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="no_cuda_support"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="completion_error"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="version_mismatch"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42",cause="other"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1",cause="error"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1",cause="timeout"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1",cause="crash"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1",cause="wrong_data"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rail_imbalance",severity="warning",scope="node",subject="mlx5_0/1",cause="underused"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rail_imbalance",severity="warning",scope="node",subject="mlx5_0/1",cause="excluded_by_config"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rail_imbalance",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rails_missing",severity="critical",scope="node",subject="mlx5_0/1",cause="fewer_than_expected"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rails_missing",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_bond_degraded",severity="warning",scope="node",subject="mlx5_0/1",cause="member_down"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_bond_degraded",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1",cause="pause_storm"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1",cause="pausing_network"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1",cause="paused_by_network"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1",cause="retransmits"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1",cause="cnp_ignored"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1",cause="ecn_marks"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1",cause="transmit_wait"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_errors",severity="warning",scope="node",subject="mlx5_0/1",cause="physical"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_errors",severity="warning",scope="node",subject="mlx5_0/1",cause="corruption"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_errors",severity="warning",scope="node",subject="mlx5_0/1",cause="buffer_overrun"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_errors",severity="warning",scope="node",subject="mlx5_0/1",cause="discards"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_errors",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_link_degraded",severity="warning",scope="node",subject="mlx5_0/1",cause="slower_than_expected"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_link_degraded",severity="warning",scope="node",subject="mlx5_0/1",cause="slower_than_before"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_link_degraded",severity="warning",scope="node",subject="mlx5_0/1",cause="slower_than_siblings"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_link_degraded",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_link_flapping",severity="warning",scope="node",subject="mlx5_0/1",cause="link_drops"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_link_flapping",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_port_down",severity="critical",scope="node",subject="mlx5_0/1",cause="no_link"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_port_down",severity="critical",scope="node",subject="mlx5_0/1",cause="no_subnet_manager"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_port_down",severity="critical",scope="node",subject="mlx5_0/1",cause="vanished"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_port_down",severity="critical",scope="node",subject="mlx5_0/1",cause="never_up"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_port_down",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="roce_mtu_small",severity="warning",scope="node",subject="mlx5_0/1",cause="smaller_than_siblings"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="roce_mtu_small",severity="warning",scope="node",subject="mlx5_0/1",cause="all_rails"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="roce_mtu_small",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="sshd_dropping",severity="critical",scope="node",subject="mlx5_0/1",cause="max_startups"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="sshd_dropping",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="sshd_pressure",severity="warning",scope="node",subject="mlx5_0/1",cause="max_startups"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="sshd_pressure",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42",cause="network_up"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42",cause="network_setup"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="threshold_missed",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="threshold_unreachable",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+    alert_rule_test:
+      - eval_time: 0s
+        alertname: GdrwatchAcsRedirect
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: acs_redirect
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'ACS sends GPU-to-NIC traffic through the CPU: mlx5_0/1 on gpu01:9400'
+              description: A PCIe switch between a GPU and its NIC has Access Control Services set to redirect, so their traffic detours through the CPU. GPUDirect RDMA is then slow, hangs or fails, while NCCL's log still says GDRDMA. Virtual machines need ACS, and are not judged.
+              command: sudo gdrwatch check
+              fix: Turn ACS off in the BIOS, or on each listed port at every boot with `setpci -s PORT ECAP_ACS+0x6.w=0000`; Linux turns it on again while the IOMMU is on. Leave it on if this host passes these devices to virtual machines. NCCL settings, a newer NCCL and reloading nvidia_peermem will not help.
+              runbook_url: docs/runbooks/GdrwatchAcsRedirect.md
+      - eval_time: 10s
+        alertname: GdrwatchAcsRedirect
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchBandwidthDrop
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: bandwidth_drop
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: adapter_or_pcie
+            exp_annotations:
+              summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400, cause adapter_or_pcie'
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach. In loopback this measures the adapter and its PCIe path, not the wire. It clears when a later run is fast again.
+              command: sudo gdrwatch check
+              fix: 'Check the speed and width of the adapter''s PCIe link, its temperature and its firmware. If this rate is normal for the device, set it under probes.rdma.expected_gbps. A new cable or switch port will not help: loopback traffic never leaves the adapter.'
+              runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: bandwidth_drop
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: gpu_path
+            exp_annotations:
+              summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400, cause gpu_path'
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach. In loopback this measures the adapter and its PCIe path, not the wire. It clears when a later run is fast again.
+              command: sudo lspci -vv | grep ACSCtl
+              fix: 'The way between the adapter and the GPU''s memory is slow. Check for ACS redirection on the PCIe switch between them, the IOMMU''s mode (iommu=pt) and the GPU''s PCIe link. A new cable or switch port will not help: loopback traffic never leaves the adapter.'
+              runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: bandwidth_drop
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400'
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach. In loopback this measures the adapter and its PCIe path, not the wire. It clears when a later run is fast again.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
+      - eval_time: 10s
+        alertname: GdrwatchBandwidthDrop
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGdrDisabled
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_disabled
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: nccl_too_old_for_host
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off: mlx5_0/1 on gpu01:9400, cause nccl_too_old_for_host'
+              description: NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but collectives between nodes run at about a third of their speed.
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Use NCCL 2.23.4 or later, which also looks in /sys/module/nvidia_peermem. Replace the copy that the job loads, which is often the one from pip (nvidia-nccl-cu12). NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ, NCCL_DMABUF_ENABLE, NCCL_IB_CUDA_SUPPORT and peerdirect_support will not help, and a fast ib_write_bw --use_cuda proves nothing here.
+              runbook_url: docs/runbooks/GdrwatchGdrDisabled.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_disabled
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: old_plugin
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off: mlx5_0/1 on gpu01:9400, cause old_plugin'
+              description: NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but collectives between nodes run at about a third of their speed.
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Upgrade the net plugin (it usually comes with HPC-X), or set NCCL_NET_PLUGIN=none and use NCCL 2.23.4 or later. NCCL_NET_GDR_LEVEL and peerdirect_support will not help, nor will a newer NCCL under this plugin.
+              runbook_url: docs/runbooks/GdrwatchGdrDisabled.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_disabled
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: no_peer_memory
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off: mlx5_0/1 on gpu01:9400, cause no_peer_memory'
+              description: NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but collectives between nodes run at about a third of their speed.
+              command: sudo modprobe nvidia_peermem
+              fix: Load nvidia_peermem, add it to /etc/modules-load.d so that it survives a reboot, and restart running jobs. If it fails with 'Invalid argument', rebuild the NVIDIA driver after installing OFED. The open driver's DMA-BUF is the other route. NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ and peerdirect_support will not help.
+              runbook_url: docs/runbooks/GdrwatchGdrDisabled.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_disabled
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: disabled_by_config
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off: mlx5_0/1 on gpu01:9400, cause disabled_by_config'
+              description: NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but collectives between nodes run at about a third of their speed.
+              command: grep -H NCCL_ /etc/nccl.conf ~/.nccl.conf
+              fix: Remove the setting that the evidence names, from the place that it names, and restart the job. Reloading nvidia_peermem or upgrading NCCL will not help while it is set.
+              runbook_url: docs/runbooks/GdrwatchGdrDisabled.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_disabled
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: nic_too_far
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off: mlx5_0/1 on gpu01:9400, cause nic_too_far'
+              description: NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but collectives between nodes run at about a third of their speed.
+              command: nvidia-smi topo -m
+              fix: Let each GPU use the NIC on its own PCIe switch (see NCCL_IB_HCA); in a virtual machine, give NCCL the provider's topology file. NCCL_NET_GDR_LEVEL=SYS forces GDR, but across sockets that can be slower than none. Reloading nvidia_peermem will not help.
+              runbook_url: docs/runbooks/GdrwatchGdrDisabled.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_disabled
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: denied_by_driver
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off: mlx5_0/1 on gpu01:9400, cause denied_by_driver'
+              description: NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but collectives between nodes run at about a third of their speed.
+              command: grep -r GrdmaPciTopoCheckOverride /etc/modprobe.d /proc/driver/nvidia/params
+              fix: Remove NVreg_GrdmaPciTopoCheckOverride=2 from the nvidia module's options and reload the driver. No NCCL variable will help.
+              runbook_url: docs/runbooks/GdrwatchGdrDisabled.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_disabled
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off: mlx5_0/1 on gpu01:9400'
+              description: NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but collectives between nodes run at about a third of their speed.
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Run the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV, and run 'gdrwatch check' on the node while it runs.
+              runbook_url: docs/runbooks/GdrwatchGdrDisabled.md
+      - eval_time: 10s
+        alertname: GdrwatchGdrDisabled
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGdrPartial
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_partial
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: nccl_too_old_for_host
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off on some paths: mlx5_0/1 on gpu01:9400, cause nccl_too_old_for_host'
+              description: Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Use NCCL 2.23.4 or later, which also looks in /sys/module/nvidia_peermem. Replace the copy that the job loads, which is often the one from pip (nvidia-nccl-cu12). NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ, NCCL_DMABUF_ENABLE, NCCL_IB_CUDA_SUPPORT and peerdirect_support will not help, and a fast ib_write_bw --use_cuda proves nothing here.
+              runbook_url: docs/runbooks/GdrwatchGdrPartial.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_partial
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: old_plugin
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off on some paths: mlx5_0/1 on gpu01:9400, cause old_plugin'
+              description: Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Upgrade the net plugin (it usually comes with HPC-X), or set NCCL_NET_PLUGIN=none and use NCCL 2.23.4 or later. NCCL_NET_GDR_LEVEL and peerdirect_support will not help, nor will a newer NCCL under this plugin.
+              runbook_url: docs/runbooks/GdrwatchGdrPartial.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_partial
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: no_peer_memory
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off on some paths: mlx5_0/1 on gpu01:9400, cause no_peer_memory'
+              description: Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.
+              command: sudo modprobe nvidia_peermem
+              fix: Load nvidia_peermem, add it to /etc/modules-load.d so that it survives a reboot, and restart running jobs. If it fails with 'Invalid argument', rebuild the NVIDIA driver after installing OFED. The open driver's DMA-BUF is the other route. NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ and peerdirect_support will not help.
+              runbook_url: docs/runbooks/GdrwatchGdrPartial.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_partial
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: disabled_by_config
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off on some paths: mlx5_0/1 on gpu01:9400, cause disabled_by_config'
+              description: Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.
+              command: grep -H NCCL_ /etc/nccl.conf ~/.nccl.conf
+              fix: Remove the setting that the evidence names, from the place that it names, and restart the job. Reloading nvidia_peermem or upgrading NCCL will not help while it is set.
+              runbook_url: docs/runbooks/GdrwatchGdrPartial.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_partial
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: nic_too_far
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off on some paths: mlx5_0/1 on gpu01:9400, cause nic_too_far'
+              description: Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.
+              command: nvidia-smi topo -m
+              fix: Let each GPU use the NIC on its own PCIe switch (see NCCL_IB_HCA); in a virtual machine, give NCCL the provider's topology file. NCCL_NET_GDR_LEVEL=SYS forces GDR, but across sockets that can be slower than none. Reloading nvidia_peermem will not help.
+              runbook_url: docs/runbooks/GdrwatchGdrPartial.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_partial
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: denied_by_driver
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off on some paths: mlx5_0/1 on gpu01:9400, cause denied_by_driver'
+              description: Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.
+              command: grep -r GrdmaPciTopoCheckOverride /etc/modprobe.d /proc/driver/nvidia/params
+              fix: Remove NVreg_GrdmaPciTopoCheckOverride=2 from the nvidia module's options and reload the driver. No NCCL variable will help.
+              runbook_url: docs/runbooks/GdrwatchGdrPartial.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_partial
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'GPUDirect RDMA is off on some paths: mlx5_0/1 on gpu01:9400'
+              description: Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Run the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV, and run 'gdrwatch check' on the node while it runs.
+              runbook_url: docs/runbooks/GdrwatchGdrPartial.md
+      - eval_time: 10s
+        alertname: GdrwatchGdrPartial
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGdrSendStaged
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: gdr_send_staged
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'Sends go through host memory: slurm:42 on gpu01:9400'
+              description: Receives use GPUDirect RDMA but sends do not. NCCL chooses that on older GPUs without NVLink.
+              command: sudo gdrwatch check
+              fix: Nothing, as a rule. NCCL_NET_GDR_READ=1 forces it on; measure before you keep that.
+              runbook_url: docs/runbooks/GdrwatchGdrSendStaged.md
+      - eval_time: 10s
+        alertname: GdrwatchGdrSendStaged
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGpusMissing
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpus_missing
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: fewer_than_expected
+            exp_annotations:
+              summary: 'The node has lost a GPU: mlx5_0/1 on gpu01:9400, cause fewer_than_expected'
+              description: The node has fewer GPUs than expect.gpus asks for or, if that is unset, than it had before.
+              command: 'lspci -d 10de:'
+              fix: 'Drain the node and cycle its power. If the GPU stays away, it needs reseating or replacing. gdrwatch accept will not help: expect.gpus outranks it.'
+              runbook_url: docs/runbooks/GdrwatchGpusMissing.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpus_missing
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: fewer_than_before
+            exp_annotations:
+              summary: 'The node has lost a GPU: mlx5_0/1 on gpu01:9400, cause fewer_than_before'
+              description: The node has fewer GPUs than expect.gpus asks for or, if that is unset, than it had before.
+              command: 'lspci -d 10de:'
+              fix: Drain the node and cycle its power. If the GPU stays away, it needs reseating or replacing. If the change was meant, run gdrwatch accept. Reloading the driver will not find a GPU that is not on the bus.
+              runbook_url: docs/runbooks/GdrwatchGpusMissing.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpus_missing
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'The node has lost a GPU: mlx5_0/1 on gpu01:9400'
+              description: The node has fewer GPUs than expect.gpus asks for or, if that is unset, than it had before.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchGpusMissing.md
+      - eval_time: 10s
+        alertname: GdrwatchGpusMissing
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchIommuTranslation
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: iommu_translation
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'The IOMMU translates GPU-to-NIC traffic: mlx5_0/1 on gpu01:9400'
+              description: The IOMMU translates the addresses that GPUs or rails use, which can send GPUDirect RDMA through the CPU or make it fail. It is a risk, not proof of a fault. Virtual machines and Grace systems need translation, and are not judged.
+              command: sudo gdrwatch check
+              fix: Add iommu=pt (on Arm, iommu.passthrough=1) to the kernel's command line, and reboot. NCCL settings will not help.
+              runbook_url: docs/runbooks/GdrwatchIommuTranslation.md
+      - eval_time: 10s
+        alertname: GdrwatchIommuTranslation
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclFailure
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: ib_retry_exceeded
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause ib_retry_exceeded'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: gdrwatch check
+              fix: See whether the peer in the evidence died first. If it did not, check both ends' ports for flaps and errors, and on RoCE the GID index, the routes and flow control. Raising NCCL_IB_TIMEOUT rides out congestion, but not a dead link or a dead peer.
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: ib_completion_error
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause ib_completion_error'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: sudo gdrwatch check
+              fix: For status 4, turn ACS off on the PCIe switches between GPU and NIC, and boot with iommu=pt. For a remote or flushed status, the cause is in the peer's log or in an earlier port event. Longer timeouts will not help.
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: memory_registration
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause memory_registration'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: 'ulimit -l  # inside the job'
+              fix: 'Raise the locked-memory limit where the job starts: LimitMEMLOCK=infinity for slurmd or the container runtime, or --ulimit memlock=-1 for Docker. If it is unlimited already and the memory is a GPU''s, check nvidia_peermem and the GPU''s free BAR1 space. The limit in your login shell says nothing about the job''s.'
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: socket_connect
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause socket_connect'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: ip -brief address
+              fix: 'See whether the peer had already exited. If not, set NCCL_SOCKET_IFNAME to an interface that every node can reach, and check the firewall between nodes. RDMA settings will not help: this is NCCL''s TCP control connection.'
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: no_ib_device
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause no_ib_device'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: 'ibv_devinfo  # inside the job'
+              fix: Give the job /dev/infiniband (for Docker, --device; for Kubernetes, an RDMA resource) and IPC_LOCK. Seeing the device in /sys or ibstat does not mean that the job may open it.
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: shm
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause shm'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: df -h /dev/shm
+              fix: 'Make /dev/shm larger: --shm-size or --ipc=host for Docker, a Memory emptyDir for Kubernetes. Remove nccl-* files that dead jobs left there. NCCL_SHM_DISABLE=1 hides the error at a cost in speed.'
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: timeout
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause timeout'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: sudo gdrwatch check
+              fix: 'Find the rank that did not time out: it died, hung or took another code path, and the rest waited for it. Give every rank''s log to ''gdrwatch explain''. With PyTorch, set TORCH_NCCL_TRACE_BUFFER_SIZE=2000 and TORCH_NCCL_DUMP_ON_TIMEOUT=1. A longer timeout helps only if one rank is slow on purpose, as when it saves a checkpoint.'
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: cuda
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause cuda'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: nvidia-smi
+              fix: Read the CUDA error in the evidence. Check the GPU's free memory, the driver's version against the job's CUDA, CUDA_VISIBLE_DEVICES, and the kernel log for an Xid. Network settings will not help.
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+              cause: other
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400, cause other'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: sudo gdrwatch check
+              fix: Read the lines before the evidence. If they say nothing, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV on every rank.
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_failure
+              severity: critical
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'NCCL failed: slurm:42 on gpu01:9400'
+              description: The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchNcclFailure.md
+      - eval_time: 10s
+        alertname: GdrwatchNcclFailure
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclRailUnused
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_rail_unused
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'NCCL listed a rail but did not use it: slurm:42 on gpu01:9400'
+              description: No channel in the log runs over this NIC. That is normal for a job on some of a node's GPUs, or for the log of some of its ranks; otherwise the job is short of bandwidth.
+              command: nvidia-smi topo -m
+              fix: If the job used whole nodes and these are all its logs, compare the NIC's rate and PCIe place with the others', and look for a low NCCL_MAX_NCHANNELS.
+              runbook_url: docs/runbooks/GdrwatchNcclRailUnused.md
+      - eval_time: 10s
+        alertname: GdrwatchNcclRailUnused
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclSocketFallback
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nccl_socket_fallback
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: socket_fallback
+            exp_annotations:
+              summary: 'NCCL uses TCP sockets: mlx5_0/1 on gpu01:9400, cause socket_fallback'
+              description: NCCL does not use the RDMA ports at all, so traffic between nodes goes over TCP.
+              command: ibv_devinfo
+              fix: 'Undo what the evidence names: NCCL_NET=Socket, NCCL_IB_DISABLE, an NCCL_IB_HCA that matches no active port, or a container without libibverbs and /dev/infiniband. NCCL_NET=IB turns this silent fallback into an error. GDR settings and nvidia_peermem will not help: they apply only to RDMA.'
+              runbook_url: docs/runbooks/GdrwatchNcclSocketFallback.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nccl_socket_fallback
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'NCCL uses TCP sockets: mlx5_0/1 on gpu01:9400'
+              description: NCCL does not use the RDMA ports at all, so traffic between nodes goes over TCP.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchNcclSocketFallback.md
+      - eval_time: 10s
+        alertname: GdrwatchNcclSocketFallback
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclTestsIncomplete
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_tests_incomplete
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'An nccl-tests run did not finish: slurm:42 on gpu01:9400'
+              description: 'The output has no closing lines: the test hung, was killed or is still running, or the log was cut.'
+              command: sudo gdrwatch check
+              fix: Run it again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV and -T 60, and keep standard error too.
+              runbook_url: docs/runbooks/GdrwatchNcclTestsIncomplete.md
+      - eval_time: 10s
+        alertname: GdrwatchNcclTestsIncomplete
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclTestsWrongValues
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_tests_wrong_values
+              severity: critical
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'A collective gave wrong values: slurm:42 on gpu01:9400'
+              description: nccl-tests received data that differs from what was sent. Training on these nodes may be corrupted.
+              command: nvidia-smi -q -d ECC
+              fix: Keep jobs off these nodes. Run the test on each node alone, then with NCCL_PROTO=Simple and NCCL_NET_GDR_LEVEL=LOC, to find the path; look for ECC errors and Xids.
+              runbook_url: docs/runbooks/GdrwatchNcclTestsWrongValues.md
+      - eval_time: 10s
+        alertname: GdrwatchNcclTestsWrongValues
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclVersionMismatch
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: nccl_version_mismatch
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'Ranks use different NCCL versions: slurm:42 on gpu01:9400'
+              description: NCCL needs one version on all ranks. A mix can hang, crash or lose GPUDirect RDMA on some of them.
+              command: grep -l libnccl /proc/*/maps | xargs grep -ho '/.*libnccl.*' | sort -u
+              fix: Make every rank load the same libnccl; launchers often drop LD_LIBRARY_PATH on remote nodes. If these logs are of separate runs, explain each on its own.
+              runbook_url: docs/runbooks/GdrwatchNcclVersionMismatch.md
+      - eval_time: 10s
+        alertname: GdrwatchNcclVersionMismatch
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchPcieErrors
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: pcie_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: uncorrectable
+            exp_annotations:
+              summary: 'A PCIe link between a GPU and a NIC has errors: mlx5_0/1 on gpu01:9400, cause uncorrectable'
+              description: In the last ten minutes a link that training traffic crosses had an uncorrectable error, or many corrected errors or replays. Corrected errors cost only time, but often come before a link retrains slower or a device falls off the bus.
+              command: sudo gdrwatch check
+              fix: Data or a request was lost. Drain the node, and reseat the card and its riser; replace them if it recurs. Booting with pci=noaer only hides the errors.
+              runbook_url: docs/runbooks/GdrwatchPcieErrors.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: pcie_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: corrected
+            exp_annotations:
+              summary: 'A PCIe link between a GPU and a NIC has errors: mlx5_0/1 on gpu01:9400, cause corrected'
+              description: In the last ten minutes a link that training traffic crosses had an uncorrectable error, or many corrected errors or replays. Corrected errors cost only time, but often come before a link retrains slower or a device falls off the bus.
+              command: sudo gdrwatch check
+              fix: The signal is poor. When the job ends, reseat the card, its riser and its cables. Booting with pci=noaer only hides the errors.
+              runbook_url: docs/runbooks/GdrwatchPcieErrors.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: pcie_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: replays
+            exp_annotations:
+              summary: 'A PCIe link between a GPU and a NIC has errors: mlx5_0/1 on gpu01:9400, cause replays'
+              description: In the last ten minutes a link that training traffic crosses had an uncorrectable error, or many corrected errors or replays. Corrected errors cost only time, but often come before a link retrains slower or a device falls off the bus.
+              command: sudo gdrwatch check
+              fix: The GPU has to send packets again. When the job ends, reseat the GPU or its board. Restarting the job will not help.
+              runbook_url: docs/runbooks/GdrwatchPcieErrors.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: pcie_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A PCIe link between a GPU and a NIC has errors: mlx5_0/1 on gpu01:9400'
+              description: In the last ten minutes a link that training traffic crosses had an uncorrectable error, or many corrected errors or replays. Corrected errors cost only time, but often come before a link retrains slower or a device falls off the bus.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchPcieErrors.md
+      - eval_time: 10s
+        alertname: GdrwatchPcieErrors
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchPcieLinkDegraded
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: pcie_link_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: reduced_width
+            exp_annotations:
+              summary: 'A PCIe link between a GPU and a NIC is slow: mlx5_0/1 on gpu01:9400, cause reduced_width'
+              description: A link that training traffic crosses has trained below what both its ends can do, or cannot carry its port's rate. Nothing fails, and the port still shows its full rate, but every collective that includes this node runs at this link's pace. An idle GPU, which slows its link on purpose, is not judged.
+              command: sudo gdrwatch check
+              fix: Lanes have dropped out. Drain the node, power it off, and reseat the card, its riser and its cables. A new network cable or other NCCL settings will not help.
+              runbook_url: docs/runbooks/GdrwatchPcieLinkDegraded.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: pcie_link_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: reduced_speed
+            exp_annotations:
+              summary: 'A PCIe link between a GPU and a NIC is slow: mlx5_0/1 on gpu01:9400, cause reduced_speed'
+              description: A link that training traffic crosses has trained below what both its ends can do, or cannot carry its port's rate. Nothing fails, and the port still shows its full rate, but every collective that includes this node runs at this link's pace. An idle GPU, which slows its link on purpose, is not judged.
+              command: sudo gdrwatch check
+              fix: Check that the BIOS does not hold the slot to an older PCIe generation (Target Link Speed in LnkCtl2). If not, power the node off and on; if the link stays slow, reseat the card. A new network cable or other NCCL settings will not help.
+              runbook_url: docs/runbooks/GdrwatchPcieLinkDegraded.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: pcie_link_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: below_port_rate
+            exp_annotations:
+              summary: 'A PCIe link between a GPU and a NIC is slow: mlx5_0/1 on gpu01:9400, cause below_port_rate'
+              description: A link that training traffic crosses has trained below what both its ends can do, or cannot carry its port's rate. Nothing fails, and the port still shows its full rate, but every collective that includes this node runs at this link's pace. An idle GPU, which slows its link on purpose, is not judged.
+              command: sudo gdrwatch check
+              fix: The link is as fast as it can be, and slower than the port. Move the card to a wider or newer slot and check the slot's bifurcation in the BIOS, or expect no more than the link carries. Reseating the card will not help.
+              runbook_url: docs/runbooks/GdrwatchPcieLinkDegraded.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: pcie_link_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A PCIe link between a GPU and a NIC is slow: mlx5_0/1 on gpu01:9400'
+              description: A link that training traffic crosses has trained below what both its ends can do, or cannot carry its port's rate. Nothing fails, and the port still shows its full rate, but every collective that includes this node runs at this link's pace. An idle GPU, which slows its link on purpose, is not judged.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchPcieLinkDegraded.md
+      - eval_time: 10s
+        alertname: GdrwatchPcieLinkDegraded
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchPerftestFailure
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: connect
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause connect'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: sudo gdrwatch check
+              fix: 'Start the server first, with the same -p, and open that TCP port. A server serves one client only. Work on the fabric will not help: no RDMA traffic was tried.'
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: no_device
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause no_device'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: ibv_devices
+              fix: Check the name after -d, the RDMA driver and, in a container, /dev/infiniband.
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: port_down
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause port_down'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: gdrwatch check
+              fix: Pick an active port with -d and -i, or check the cable and the subnet manager.
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: memory_registration
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause memory_registration'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: 'ulimit -l  # inside the job'
+              fix: 'Raise the locked-memory limit where the job starts: LimitMEMLOCK=infinity for slurmd or the container runtime, or --ulimit memlock=-1 for Docker. If it is unlimited already and the memory is a GPU''s, check nvidia_peermem and the GPU''s free BAR1 space. The limit in your login shell says nothing about the job''s.'
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: dmabuf_unsupported
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause dmabuf_unsupported'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: cat /proc/driver/nvidia/version
+              fix: Drop --use_cuda_dmabuf. DMA-BUF needs NVIDIA's open driver; without it, GPUDirect RDMA depends on nvidia_peermem and on an NCCL that can find it.
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: no_cuda_support
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause no_cuda_support'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: sudo gdrwatch check
+              fix: Use a perftest that was built with CUDA, or drop --use_cuda.
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: completion_error
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause completion_error'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: gdrwatch check
+              fix: 'For status 12 the data path is broken: check both ports, and on RoCE the GID index and routes. For status 10, give both sides the same sizes. For status 4 with GPU memory, check ACS.'
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: version_mismatch
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause version_mismatch'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: sudo gdrwatch check
+              fix: Use the same perftest release and flags on both sides.
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: other
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400, cause other'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: sudo gdrwatch check
+              fix: Read the other side's output too. On RoCE, 'Failed to modify QP' means a wrong GID index (-x).
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+          - exp_labels:
+              job: gdrwatch
+              id: perftest_failure
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'A perftest run failed: slurm:42 on gpu01:9400'
+              description: ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchPerftestFailure.md
+      - eval_time: 10s
+        alertname: GdrwatchPerftestFailure
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchProbeFailed
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: probe_failed
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: error
+            exp_annotations:
+              summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause error'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              command: sudo gdrwatch check
+              fix: Read the error in the evidence, and look for a change of driver, firmware or network settings.
+              runbook_url: docs/runbooks/GdrwatchProbeFailed.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: probe_failed
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: timeout
+            exp_annotations:
+              summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause timeout'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              command: sudo gdrwatch check
+              fix: Look in the kernel log for Xid and adapter errors. A hang in the transfer can also be ACS. A longer timeout will not help if the probe used to end well within it.
+              runbook_url: docs/runbooks/GdrwatchProbeFailed.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: probe_failed
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: crash
+            exp_annotations:
+              summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause crash'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              command: sudo gdrwatch check
+              fix: Check that the library or program is intact and suits the driver, and read the kernel log.
+              runbook_url: docs/runbooks/GdrwatchProbeFailed.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: probe_failed
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: wrong_data
+            exp_annotations:
+              summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause wrong_data'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              command: sudo gdrwatch check
+              fix: 'Keep jobs off this node: data was corrupted between two GPUs. Check ACS, the IOMMU and ECC errors. Restarting jobs will not help, and they may not notice.'
+              runbook_url: docs/runbooks/GdrwatchProbeFailed.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: probe_failed
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchProbeFailed.md
+      - eval_time: 10s
+        alertname: GdrwatchProbeFailed
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRailImbalance
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rail_imbalance
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: underused
+            exp_annotations:
+              summary: 'A job leaves a rail almost idle: mlx5_0/1 on gpu01:9400, cause underused'
+              description: A job that holds every GPU of the node is moving traffic between nodes, yet a healthy rail carries far less than the busiest. The job gets only the other rails' bandwidth. If its own NCCL_IB_HCA leaves the rail out, the finding belongs to the job.
+              command: rdma resource show qp link mlx5_0/1
+              fix: 'See whether the job''s ''NET/IB : Using'' line lists <device>. If not, the port was down when the job started, or its container lacks the device: restart the job. If so, check the same rail on its other nodes, and NCCL''s topology file. If the port is not meant for training, list it under sources.rdma.management_devices. A new cable will not help: the link is healthy.'
+              runbook_url: docs/runbooks/GdrwatchRailImbalance.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rail_imbalance
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: excluded_by_config
+            exp_annotations:
+              summary: 'A job leaves a rail almost idle: mlx5_0/1 on gpu01:9400, cause excluded_by_config'
+              description: A job that holds every GPU of the node is moving traffic between nodes, yet a healthy rail carries far less than the busiest. The job gets only the other rails' bandwidth. If its own NCCL_IB_HCA leaves the rail out, the finding belongs to the job.
+              command: rdma link show
+              fix: 'Add the rail to NCCL_IB_HCA where the evidence shows that it is set, and restart the job. A new cable will not help: the link is healthy.'
+              runbook_url: docs/runbooks/GdrwatchRailImbalance.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rail_imbalance
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A job leaves a rail almost idle: mlx5_0/1 on gpu01:9400'
+              description: A job that holds every GPU of the node is moving traffic between nodes, yet a healthy rail carries far less than the busiest. The job gets only the other rails' bandwidth. If its own NCCL_IB_HCA leaves the rail out, the finding belongs to the job.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRailImbalance.md
+      - eval_time: 10s
+        alertname: GdrwatchRailImbalance
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRailsMissing
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rails_missing
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: fewer_than_expected
+            exp_annotations:
+              summary: 'The node has fewer rails than expected: mlx5_0/1 on gpu01:9400, cause fewer_than_expected'
+              description: 'Fewer compute rails are active than expect.rails asks for, and no port that was seen up accounts for it: a rail has been down, absent or very slow for as long as gdrwatch has known this node.'
+              command: rdma link show
+              fix: 'Compare the ports in the evidence with a good node''s. Check cables, and that each adapter is seated. gdrwatch accept will not help: expect.rails outranks it.'
+              runbook_url: docs/runbooks/GdrwatchRailsMissing.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rails_missing
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'The node has fewer rails than expected: mlx5_0/1 on gpu01:9400'
+              description: 'Fewer compute rails are active than expect.rails asks for, and no port that was seen up accounts for it: a rail has been down, absent or very slow for as long as gdrwatch has known this node.'
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRailsMissing.md
+      - eval_time: 10s
+        alertname: GdrwatchRailsMissing
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaBondDegraded
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_bond_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: member_down
+            exp_annotations:
+              summary: 'A member of an RDMA bond is down: mlx5_0/1 on gpu01:9400, cause member_down'
+              description: A bonded RoCE port has lost a member. It still shows as active at its usual rate, but has no spare link, and if the members shared the load it has lost that one's bandwidth.
+              command: sudo gdrwatch check
+              fix: Check the member's cable, both transceivers and its switch port, and that the interface is up. ibstat and rdma link show only the bond, and will call it healthy.
+              runbook_url: docs/runbooks/GdrwatchRdmaBondDegraded.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_bond_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A member of an RDMA bond is down: mlx5_0/1 on gpu01:9400'
+              description: A bonded RoCE port has lost a member. It still shows as active at its usual rate, but has no spare link, and if the members shared the load it has lost that one's bandwidth.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRdmaBondDegraded.md
+      - eval_time: 10s
+        alertname: GdrwatchRdmaBondDegraded
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaCongestion
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_congestion
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: pause_storm
+            exp_annotations:
+              summary: 'A rail is congested: mlx5_0/1 on gpu01:9400, cause pause_storm'
+              description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+              command: sudo gdrwatch check
+              fix: 'The adapter could not empty its buffers for so long that it gave up pausing the switch. Look for a stalled PCIe link or hung firmware, and drain the node: it can stall its neighbours. Switch settings will not help: the stall is in this host.'
+              runbook_url: docs/runbooks/GdrwatchRdmaCongestion.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_congestion
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: pausing_network
+            exp_annotations:
+              summary: 'A rail is congested: mlx5_0/1 on gpu01:9400, cause pausing_network'
+              description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+              command: sudo gdrwatch check
+              fix: 'This host takes data more slowly than it arrives. Check the adapter''s PCIe link, ACS and GPUDirect. Turning PFC off will not help: pauses become drops.'
+              runbook_url: docs/runbooks/GdrwatchRdmaCongestion.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_congestion
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: paused_by_network
+            exp_annotations:
+              summary: 'A rail is congested: mlx5_0/1 on gpu01:9400, cause paused_by_network'
+              description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+              command: sudo gdrwatch check
+              fix: 'The switch is holding this port back. Look for a node that reports pausing_network or pause_storm, then for an overloaded uplink, and check that ECN marks before PFC pauses. Draining this node will not help: the queue is elsewhere.'
+              runbook_url: docs/runbooks/GdrwatchRdmaCongestion.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_congestion
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: retransmits
+            exp_annotations:
+              summary: 'A rail is congested: mlx5_0/1 on gpu01:9400, cause retransmits'
+              description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+              command: rdma statistic show link mlx5_0/1
+              fix: Packets are lost beyond this port. Look for switch drops and for a peer with rdma_errors. On RoCE, check that the job's traffic class (NCCL_IB_TC) maps to the lossless priority on every hop. A higher NCCL_IB_RETRY_CNT keeps the job alive, but no faster.
+              runbook_url: docs/runbooks/GdrwatchRdmaCongestion.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_congestion
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: cnp_ignored
+            exp_annotations:
+              summary: 'A rail is congested: mlx5_0/1 on gpu01:9400, cause cnp_ignored'
+              description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+              command: sudo gdrwatch check
+              fix: This port ignores congestion notices. Enable congestion control for the priority that RoCE uses.
+              runbook_url: docs/runbooks/GdrwatchRdmaCongestion.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_congestion
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: ecn_marks
+            exp_annotations:
+              summary: 'A rail is congested: mlx5_0/1 on gpu01:9400, cause ecn_marks'
+              description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+              command: rdma statistic show link mlx5_0/1
+              fix: Nothing, if jobs run at their usual speed. If not, look for an overloaded uplink or uneven hashing.
+              runbook_url: docs/runbooks/GdrwatchRdmaCongestion.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_congestion
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: transmit_wait
+            exp_annotations:
+              summary: 'A rail is congested: mlx5_0/1 on gpu01:9400, cause transmit_wait'
+              description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+              command: perfquery -C mlx5_0 -P 1
+              fix: Nothing, if jobs run at their usual speed. If not, look for a slow link or receiver on the path.
+              runbook_url: docs/runbooks/GdrwatchRdmaCongestion.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_congestion
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A rail is congested: mlx5_0/1 on gpu01:9400'
+              description: A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRdmaCongestion.md
+      - eval_time: 10s
+        alertname: GdrwatchRdmaCongestion
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaErrors
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: physical
+            exp_annotations:
+              summary: 'A link is losing packets: mlx5_0/1 on gpu01:9400, cause physical'
+              description: A port's error counters are rising now; old totals do not count. Damaged and discarded packets are sent again, which slows every rank of the job, and a failing cable often goes on to drop the link.
+              command: mlxlink -d mlx5_0 -m -c
+              fix: The signal on this port's own cable is poor. Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. Clearing the counters or restarting the job will not help.
+              runbook_url: docs/runbooks/GdrwatchRdmaErrors.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: corruption
+            exp_annotations:
+              summary: 'A link is losing packets: mlx5_0/1 on gpu01:9400, cause corruption'
+              description: A port's error counters are rising now; old totals do not count. Damaged and discarded packets are sent again, which slows every rank of the job, and a failing cable often goes on to drop the link.
+              command: rdma statistic show link mlx5_0/1
+              fix: 'Packets arrive with a bad end-to-end checksum. Look for a faulty switch or sender on their path. A new cable on this port is unlikely to help: its own errors would show as physical ones.'
+              runbook_url: docs/runbooks/GdrwatchRdmaErrors.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: buffer_overrun
+            exp_annotations:
+              summary: 'A link is losing packets: mlx5_0/1 on gpu01:9400, cause buffer_overrun'
+              description: A port's error counters are rising now; old totals do not count. Damaged and discarded packets are sent again, which slows every rank of the job, and a failing cable often goes on to drop the link.
+              command: perfquery -C mlx5_0 -P 1
+              fix: The switch sends more than this port gave credit for. Compare MTU and firmware at both ends.
+              runbook_url: docs/runbooks/GdrwatchRdmaErrors.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: discards
+            exp_annotations:
+              summary: 'A link is losing packets: mlx5_0/1 on gpu01:9400, cause discards'
+              description: A port's error counters are rising now; old totals do not count. Damaged and discarded packets are sent again, which slows every rank of the job, and a failing cable often goes on to drop the link.
+              command: perfquery -C mlx5_0 -P 1
+              fix: The port throws away packets that it cannot send. Look for a stalled switch port or a smaller MTU.
+              runbook_url: docs/runbooks/GdrwatchRdmaErrors.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_errors
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A link is losing packets: mlx5_0/1 on gpu01:9400'
+              description: A port's error counters are rising now; old totals do not count. Damaged and discarded packets are sent again, which slows every rank of the job, and a failing cable often goes on to drop the link.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRdmaErrors.md
+      - eval_time: 10s
+        alertname: GdrwatchRdmaErrors
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaLinkDegraded
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_link_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: slower_than_expected
+            exp_annotations:
+              summary: 'A link runs below its rate: mlx5_0/1 on gpu01:9400, cause slower_than_expected'
+              description: A port is active at less than the configured rate, its own best rate, or that of the rails like it. A collective that spans all rails moves at the pace of the slowest.
+              command: mlxlink -d mlx5_0 -m -c
+              fix: The link trained with fewer or slower lanes. Check the switch port's speed setting, and reset the port. Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. If the rate is right, set expect.rate, or leave it unset and run gdrwatch accept. NCCL settings will not help, and the link does not speed up again by itself.
+              runbook_url: docs/runbooks/GdrwatchRdmaLinkDegraded.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_link_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: slower_than_before
+            exp_annotations:
+              summary: 'A link runs below its rate: mlx5_0/1 on gpu01:9400, cause slower_than_before'
+              description: A port is active at less than the configured rate, its own best rate, or that of the rails like it. A collective that spans all rails moves at the pace of the slowest.
+              command: mlxlink -d mlx5_0 -m -c
+              fix: The link trained with fewer or slower lanes. Check the switch port's speed setting, and reset the port. Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. If the rate is right, set expect.rate, or leave it unset and run gdrwatch accept. NCCL settings will not help, and the link does not speed up again by itself.
+              runbook_url: docs/runbooks/GdrwatchRdmaLinkDegraded.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_link_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: slower_than_siblings
+            exp_annotations:
+              summary: 'A link runs below its rate: mlx5_0/1 on gpu01:9400, cause slower_than_siblings'
+              description: A port is active at less than the configured rate, its own best rate, or that of the rails like it. A collective that spans all rails moves at the pace of the slowest.
+              command: mlxlink -d mlx5_0 -m -c
+              fix: The link trained with fewer or slower lanes. Check the switch port's speed setting, and reset the port. Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. If the rate is right, set expect.rate, or leave it unset and run gdrwatch accept. NCCL settings will not help, and the link does not speed up again by itself.
+              runbook_url: docs/runbooks/GdrwatchRdmaLinkDegraded.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_link_degraded
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A link runs below its rate: mlx5_0/1 on gpu01:9400'
+              description: A port is active at less than the configured rate, its own best rate, or that of the rails like it. A collective that spans all rails moves at the pace of the slowest.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRdmaLinkDegraded.md
+      - eval_time: 10s
+        alertname: GdrwatchRdmaLinkDegraded
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaLinkFlapping
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_link_flapping
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: link_drops
+            exp_annotations:
+              summary: 'A link keeps dropping: mlx5_0/1 on gpu01:9400, cause link_drops'
+              description: A link went down and came back several times, by default three in an hour. Each drop can end a job with 'transport retry counter exceeded', although the port looks healthy whenever someone checks.
+              command: mlxlink -d mlx5_0 -m -c
+              fix: 'If other nodes dropped at the same times, look at their switch. Otherwise: Reseat and clean both ends of the cable; if that fails, swap the cable, then each transceiver. After the repair, gdrwatch accept clears the count. A longer NCCL_IB_TIMEOUT only hides the shortest drops.'
+              runbook_url: docs/runbooks/GdrwatchRdmaLinkFlapping.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_link_flapping
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A link keeps dropping: mlx5_0/1 on gpu01:9400'
+              description: A link went down and came back several times, by default three in an hour. Each drop can end a job with 'transport retry counter exceeded', although the port looks healthy whenever someone checks.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRdmaLinkFlapping.md
+      - eval_time: 10s
+        alertname: GdrwatchRdmaLinkFlapping
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaPortDown
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_port_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: no_link
+            exp_annotations:
+              summary: 'An RDMA port is down: mlx5_0/1 on gpu01:9400, cause no_link'
+              description: A port that was seen active is no longer active, or its device is gone. Jobs that use it fail; new ones start without it and run slower. A management port only warns. A port that was never seen up is only noted, unless it has a link and waits for a subnet manager, which warns.
+              command: rdma link show mlx5_0/1
+              fix: 'Check the cable, both transceivers and the switch port, and that the interface is up. If the change was meant, run gdrwatch accept. Restarting the job will not help: NCCL leaves the rail out without a warning.'
+              runbook_url: docs/runbooks/GdrwatchRdmaPortDown.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_port_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: no_subnet_manager
+            exp_annotations:
+              summary: 'An RDMA port is down: mlx5_0/1 on gpu01:9400, cause no_subnet_manager'
+              description: A port that was seen active is no longer active, or its device is gone. Jobs that use it fail; new ones start without it and run slower. A management port only warns. A port that was never seen up is only noted, unless it has a link and waits for a subnet manager, which warns.
+              command: sminfo -C mlx5_0 -P 1
+              fix: The link is up, but no subnet manager has configured the port. Check the subnet manager. A new cable will not help.
+              runbook_url: docs/runbooks/GdrwatchRdmaPortDown.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_port_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: vanished
+            exp_annotations:
+              summary: 'An RDMA port is down: mlx5_0/1 on gpu01:9400, cause vanished'
+              description: A port that was seen active is no longer active, or its device is gone. Jobs that use it fail; new ones start without it and run slower. A management port only warns. A port that was never seen up is only noted, unless it has a link and waits for a subnet manager, which warns.
+              command: sudo gdrwatch check
+              fix: See whether the adapter is still on the PCI bus, and why its driver let go. Drain the node and cycle its power; if the adapter stays away, reseat or replace it. If the change was meant, run gdrwatch accept. A new cable will not help, and a warm reboot may not reset the adapter.
+              runbook_url: docs/runbooks/GdrwatchRdmaPortDown.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_port_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: never_up
+            exp_annotations:
+              summary: 'An RDMA port is down: mlx5_0/1 on gpu01:9400, cause never_up'
+              description: A port that was seen active is no longer active, or its device is gone. Jobs that use it fail; new ones start without it and run slower. A management port only warns. A port that was never seen up is only noted, unless it has a link and waits for a subnet manager, which warns.
+              command: rdma link show mlx5_0/1
+              fix: Nothing, if the port is unused; gdrwatch accept then hides it. If it should be up, check its cable.
+              runbook_url: docs/runbooks/GdrwatchRdmaPortDown.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: rdma_port_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'An RDMA port is down: mlx5_0/1 on gpu01:9400'
+              description: A port that was seen active is no longer active, or its device is gone. Jobs that use it fail; new ones start without it and run slower. A management port only warns. A port that was never seen up is only noted, unless it has a link and waits for a subnet manager, which warns.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRdmaPortDown.md
+      - eval_time: 10s
+        alertname: GdrwatchRdmaPortDown
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRoceMtuSmall
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: roce_mtu_small
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: smaller_than_siblings
+            exp_annotations:
+              summary: 'A RoCE rail has a small MTU: mlx5_0/1 on gpu01:9400, cause smaller_than_siblings'
+              description: The interface's MTU is too small for RoCE's 4096-byte packets; 1500 gives 1024 and costs about 5% of the rate. It warns when other rails of the node have larger packets, and is only noted when all are alike.
+              command: sudo gdrwatch check
+              fix: Set an MTU of 4200 or more on the switch ports first, and then on every node's RoCE interfaces. Raising it on one node alone will not help, and above the switch's MTU it loses packets.
+              runbook_url: docs/runbooks/GdrwatchRoceMtuSmall.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: roce_mtu_small
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: all_rails
+            exp_annotations:
+              summary: 'A RoCE rail has a small MTU: mlx5_0/1 on gpu01:9400, cause all_rails'
+              description: The interface's MTU is too small for RoCE's 4096-byte packets; 1500 gives 1024 and costs about 5% of the rate. It warns when other rails of the node have larger packets, and is only noted when all are alike.
+              command: sudo gdrwatch check
+              fix: Set an MTU of 4200 or more on the switch ports first, and then on every node's RoCE interfaces. Raising it on one node alone will not help, and above the switch's MTU it loses packets.
+              runbook_url: docs/runbooks/GdrwatchRoceMtuSmall.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: roce_mtu_small
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A RoCE rail has a small MTU: mlx5_0/1 on gpu01:9400'
+              description: The interface's MTU is too small for RoCE's 4096-byte packets; 1500 gives 1024 and costs about 5% of the rate. It warns when other rails of the node have larger packets, and is only noted when all are alike.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchRoceMtuSmall.md
+      - eval_time: 10s
+        alertname: GdrwatchRoceMtuSmall
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchSshdDropping
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: sshd_dropping
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: max_startups
+            exp_annotations:
+              summary: 'sshd is dropping logins: mlx5_0/1 on gpu01:9400, cause max_startups'
+              description: 'Connections that have not logged in have reached MaxStartups, for a while or in repeated bursts, so sshd drops new ones at random. mpirun and pdsh fail with ''kex_exchange_identification: Connection closed by remote host''. The sshd of a user or a container only warns.'
+              command: ss -tn state established sport = :mlx5_0/1
+              fix: 'First limit <source>: set PerSourceMaxStartups (OpenSSH 8.5 or later) above what a launcher needs, or add a firewall rule if the address is not yours. Then raise MaxStartups, say to <limits>, keep LoginGraceTime at 20 seconds or less, and reload sshd. Raising the limits alone may not last, since a noisy source fills the new slots too. MaxSessions and restarting the job will not help.'
+              runbook_url: docs/runbooks/GdrwatchSshdDropping.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: sshd_dropping
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'sshd is dropping logins: mlx5_0/1 on gpu01:9400'
+              description: 'Connections that have not logged in have reached MaxStartups, for a while or in repeated bursts, so sshd drops new ones at random. mpirun and pdsh fail with ''kex_exchange_identification: Connection closed by remote host''. The sshd of a user or a container only warns.'
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchSshdDropping.md
+      - eval_time: 10s
+        alertname: GdrwatchSshdDropping
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchSshdPressure
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: sshd_pressure
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: max_startups
+            exp_annotations:
+              summary: 'sshd is close to dropping logins: mlx5_0/1 on gpu01:9400, cause max_startups'
+              description: Connections that have not logged in hold most of the slots that MaxStartups allows before sshd starts to drop new ones. Nothing is dropped yet, but the next launch over SSH may tip it over.
+              command: ss -tn state established sport = :mlx5_0/1
+              fix: 'First limit <source>: set PerSourceMaxStartups (OpenSSH 8.5 or later) above what a launcher needs, or add a firewall rule if the address is not yours. Then raise MaxStartups, say to <limits>, keep LoginGraceTime at 20 seconds or less, and reload sshd. Raising the limits alone may not last, since a noisy source fills the new slots too. MaxSessions and restarting the job will not help.'
+              runbook_url: docs/runbooks/GdrwatchSshdPressure.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: sshd_pressure
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'sshd is close to dropping logins: mlx5_0/1 on gpu01:9400'
+              description: Connections that have not logged in hold most of the slots that MaxStartups allows before sshd starts to drop new ones. Nothing is dropped yet, but the next launch over SSH may tip it over.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchSshdPressure.md
+      - eval_time: 10s
+        alertname: GdrwatchSshdPressure
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchStartupStall
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: startup_stall
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: network_up
+            exp_annotations:
+              summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400, cause network_up'
+              description: The job logged nothing for minutes before its first training step, while its GPUs were held.
+              command: py-spy dump --native --pid PID
+              fix: 'Look at the job''s own code between these two lines. The usual causes are initialising weights on the CPU, loading data or a checkpoint, and compiling. During the stall, a busy core means computing; dump the stack of the busiest rank. Tuning NCCL or the fabric is unlikely to help: the connections were already made.'
+              runbook_url: docs/runbooks/GdrwatchStartupStall.md
+          - exp_labels:
+              job: gdrwatch
+              id: startup_stall
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: network_setup
+            exp_annotations:
+              summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400, cause network_setup'
+              description: The job logged nothing for minutes before its first training step, while its GPUs were held.
+              command: py-spy dump --native --pid PID
+              fix: 'Set-up waits for the last rank, so first find the one that arrived late: compare the first stamps of every rank''s log. If all were on time, check name resolution, NCCL_SOCKET_IFNAME and the firewall.'
+              runbook_url: docs/runbooks/GdrwatchStartupStall.md
+          - exp_labels:
+              job: gdrwatch
+              id: startup_stall
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400'
+              description: The job logged nothing for minutes before its first training step, while its GPUs were held.
+              command: py-spy dump --native --pid PID
+              fix: Dump a rank's stack during the stall to see what it is doing. To place NCCL's set-up in time, set NCCL_DEBUG=INFO and (from NCCL 2.26) NCCL_DEBUG_TIMESTAMP_LEVELS=ALL.
+              runbook_url: docs/runbooks/GdrwatchStartupStall.md
+      - eval_time: 10s
+        alertname: GdrwatchStartupStall
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchThresholdMissed
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: threshold_missed
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'A result is under its threshold: slurm:42 on gpu01:9400'
+              description: The best bus bandwidth of an nccl-tests run is less than was demanded, and the NICs do not rule it out.
+              command: gdrwatch check
+              fix: Deal with any other finding first, and test with messages of 1 GiB or more. Then compare rails one at a time (NCCL_IB_HCA), and nodes on one leaf switch with nodes on two.
+              runbook_url: docs/runbooks/GdrwatchThresholdMissed.md
+      - eval_time: 10s
+        alertname: GdrwatchThresholdMissed
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchThresholdUnreachable
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: threshold_unreachable
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'A threshold is beyond the hardware: slurm:42 on gpu01:9400'
+              description: The bus bandwidth that is demanded is more than the NICs can carry, so a perfect cluster would fail it.
+              command: sudo gdrwatch check
+              fix: Lower the threshold below <ceiling> GB/s, with room for overheads, or fit <rails> rails a node. No NCCL setting or fabric repair will help.
+              runbook_url: docs/runbooks/GdrwatchThresholdUnreachable.md
+      - eval_time: 10s
+        alertname: GdrwatchThresholdUnreachable
+        exp_alerts: []
+  - name: a note does not fire, nor does a finding on a silenced node
+    interval: 10s
+    input_series:
+      - series: gdrwatch_silenced{job="gdrwatch",instance="gpu02:9400"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="acs_redirect",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="acs_redirect",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_partial",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gdr_partial",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_send_staged",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gdr_send_staged",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpus_missing",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gpus_missing",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="iommu_translation",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="iommu_translation",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_rail_unused",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nccl_rail_unused",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_socket_fallback",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nccl_socket_fallback",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_tests_incomplete",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nccl_tests_incomplete",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_tests_wrong_values",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nccl_tests_wrong_values",severity="critical",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_version_mismatch",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nccl_version_mismatch",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_errors",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="pcie_errors",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_link_degraded",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="pcie_link_degraded",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="perftest_failure",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="perftest_failure",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rail_imbalance",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="rail_imbalance",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rails_missing",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="rails_missing",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_bond_degraded",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="rdma_bond_degraded",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_congestion",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="rdma_congestion",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_errors",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="rdma_errors",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_link_degraded",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="rdma_link_degraded",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_link_flapping",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="rdma_link_flapping",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="rdma_port_down",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="rdma_port_down",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="roce_mtu_small",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="roce_mtu_small",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="sshd_dropping",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="sshd_dropping",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="sshd_pressure",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="sshd_pressure",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="threshold_missed",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="threshold_missed",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="threshold_unreachable",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="threshold_unreachable",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+    alert_rule_test:
+      - eval_time: 0s
+        alertname: GdrwatchAcsRedirect
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchBandwidthDrop
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGdrDisabled
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGdrPartial
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGdrSendStaged
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGpusMissing
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchIommuTranslation
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclFailure
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclRailUnused
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclSocketFallback
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclTestsIncomplete
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclTestsWrongValues
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNcclVersionMismatch
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchPcieErrors
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchPcieLinkDegraded
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchPerftestFailure
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchProbeFailed
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRailImbalance
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRailsMissing
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaBondDegraded
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaCongestion
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaErrors
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaLinkDegraded
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaLinkFlapping
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRdmaPortDown
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchRoceMtuSmall
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchSshdDropping
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchSshdPressure
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchStartupStall
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchThresholdMissed
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchThresholdUnreachable
+        exp_alerts: []
