@@ -1,1 +1,1 @@
-"""The life cycle of a finding."""
+"""The life cycle of a finding, and its delivery to PagerDuty and Alertmanager."""

@@ -1,76 +1,189 @@
-"""Hold times: when a finding starts to be exported, and when it stops. Pure; the caller brings the time."""
+"""Pending, firing and resolved, with hold times and hysteresis. Pure; the caller brings the time."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gdrwatch.config.alerting import FindingConfig
+from gdrwatch.model.alerts import Alert, AlertState, Ending
 from gdrwatch.model.catalogue.index import KINDS
-from gdrwatch.model.findings import Blind, Finding, worst_first
+from gdrwatch.model.findings import Blind, Finding, Severity, worst_first
+from gdrwatch.model.history import Moment
 
-MAX_TRACKED = 256
+MAX_TRACKED = 128  # for each scope and severity, so that a flood of one sort cannot keep out another
+_PENDING_PATIENCE = 300.0  # how long a pending finding may go unseen before it is forgotten
+_DEFAULTS = FindingConfig()
 
-_Key = tuple[str, str, str, str | None]
+
+class Transition(Struct, frozen=True):
+    event: str  # pending, cancelled, firing, severity_changed, blind, visible, resolved or restored
+    alert: Alert
 
 
 class _Tracked(Struct):
-    finding: Finding  # the latest sighting
-    since: float  # when it reached its present severity
-    exported: Finding | None = None
-    gone_since: float | None = None
+    alert: Alert
+    reached: dict[Severity, float] = {}  # since when it has been at least so severe, less any time spent blind
+    seen_at: float = 0.0
+    better_since: float | None = None
+    restored: bool = False  # it was firing before a restart, and has not been seen since
+
+
+def identity(finding: Finding) -> str:
+    """What makes two sightings the same finding. It is stored, and is part of dedup keys."""
+    cause = f"/{finding.cause}" if finding.cause and KINDS[finding.id].per_cause else ""
+    return f"{finding.id}{cause}/{finding.scope}/{finding.subject}"
 
 
 class Tracker:
-    def __init__(self) -> None:
-        self._tracked: dict[_Key, _Tracked] = {}
+    def __init__(self, firing: Iterable[Alert] = ()) -> None:
+        """`firing` is what was open when the daemon last ran."""
+        self._tracked = {
+            identity(alert.finding): _Tracked(replace(alert, blind=True), restored=True)
+            for alert in firing
+            if alert.finding.id in KINDS
+        }
+        self._updated_at: float | None = None
+        self.untracked = 0  # findings for which there was no room
+
+    @property
+    def alerts(self) -> tuple[Alert, ...]:
+        """Firing, then pending; each worst first."""
+        alerts = {tracked.alert.finding: tracked.alert for tracked in self._tracked.values()}
+        ordered = (alerts[finding] for finding in worst_first(alerts))
+        return tuple(sorted(ordered, key=lambda alert: alert.state is AlertState.PENDING))
 
     @property
     def waiting(self) -> bool:
-        """Whether the mere passing of time may change what is exported."""
-        return any(t.exported is not t.finding or t.gone_since is not None for t in self._tracked.values())
+        """Whether the mere passing of time may change an alert."""
+        return any(
+            not t.alert.blind
+            and (
+                t.alert.state is AlertState.PENDING
+                or t.better_since is not None
+                or len(t.reached) > t.alert.finding.severity.rank + 1
+            )
+            for t in self._tracked.values()
+        )
 
     def update(
-        self, findings: Iterable[Finding], blind: Iterable[Blind], overrides: Mapping[str, FindingConfig], now: float
-    ) -> tuple[Finding, ...]:
-        """The findings to export now."""
+        self,
+        findings: Iterable[Finding],
+        blind: Iterable[Blind],
+        overrides: Mapping[str, FindingConfig],
+        now: Moment,
+        *,
+        starting: bool = False,
+    ) -> list[Transition]:
+        """While `starting`, some sources have yet to answer, so nothing restored can be called gone."""
         blind = tuple(blind)
-        current = {_key(finding): finding for finding in reversed(worst_first(findings))}
-        for key, finding in reversed(current.items()):
-            if key not in self._tracked and len(self._tracked) < MAX_TRACKED:
-                self._tracked[key] = _Tracked(finding, now)
+        elapsed = 0.0 if self._updated_at is None else now.monotonic - self._updated_at
+        self._updated_at = now.monotonic
+        current: dict[str, Finding] = {}
+        for finding in worst_first(findings):
+            current.setdefault(identity(finding), finding)
+        fresh = self._admit(current, now)
+        transitions = []
         for key, tracked in list(self._tracked.items()):
-            kind, override = KINDS[key[0]], overrides.get(key[0], FindingConfig())
-            unseen = any(spot.covers(tracked.finding) for spot in blind)
+            before = tracked.alert
+            settings = overrides.get(before.finding.id, _DEFAULTS)
+            unseen = (starting and tracked.restored) or any(spot.covers(before.finding) for spot in blind)
+            if before.blind:
+                tracked.reached = {severity: since + elapsed for severity, since in tracked.reached.items()}
             if key in current:
-                _sighted(tracked, current[key], unseen, kind.hold if override.hold is None else override.hold, now)
-            elif _over(tracked, unseen, kind.recovery if override.recovery is None else override.recovery, now):
+                _sighted(tracked, current[key], unseen, settings, now)
+            elif ending := _missed(tracked, unseen, settings, now):
                 del self._tracked[key]
-        return worst_first(tracked.exported for tracked in self._tracked.values() if tracked.exported)
+                transitions.append(_ended(before, ending, now))
+                continue
+            if event := _event(None if key in fresh else before, tracked.alert):
+                transitions.append(Transition(event, tracked.alert))
+        return transitions
+
+    def _admit(self, current: Mapping[str, Finding], now: Moment) -> set[str]:
+        fresh: set[str] = set()
+        unknown = {key: finding for key, finding in current.items() if key not in self._tracked}
+        if unknown:
+            taken = Counter((t.alert.finding.scope, t.alert.finding.severity) for t in self._tracked.values())
+            for key, finding in unknown.items():
+                taken[finding.scope, finding.severity] += 1
+                if taken[finding.scope, finding.severity] <= MAX_TRACKED:
+                    alert = Alert(finding=finding, state=AlertState.PENDING, first_seen_at=now.wall)
+                    self._tracked[key] = _Tracked(alert)
+                    fresh.add(key)
+        self.untracked = len(unknown) - len(fresh)
+        return fresh
 
 
-def _sighted(tracked: _Tracked, finding: Finding, partly_blind: bool, hold: float, now: float) -> None:
-    if finding.severity.rank > tracked.finding.severity.rank:
-        tracked.since = now  # getting worse must last as long as beginning must
-    tracked.finding, tracked.gone_since = finding, None
-    shown = tracked.exported
-    if shown is None or finding.severity.rank > shown.severity.rank:
-        if now - tracked.since >= hold:
-            tracked.exported = finding
-    elif finding.severity is shown.severity or not partly_blind:
-        tracked.exported = finding
+def _times(finding: Finding, settings: FindingConfig) -> tuple[float, float]:
+    kind = KINDS[finding.id]
+    return (
+        kind.hold if settings.hold is None else settings.hold,
+        kind.recovery if settings.recovery is None else settings.recovery,
+    )
 
 
-def _over(tracked: _Tracked, blind: bool, recovery: float, now: float) -> bool:
-    if tracked.exported is None:
-        return True
-    tracked.finding = tracked.exported
+def _sighted(tracked: _Tracked, finding: Finding, partly_blind: bool, settings: FindingConfig, now: Moment) -> None:
+    hold, recovery = _times(finding, settings)
+    tracked.reached = {
+        severity: tracked.reached.get(severity, now.monotonic)
+        for severity in Severity
+        if severity.rank <= finding.severity.rank
+    }
+    held = now.monotonic - tracked.reached[finding.severity] >= hold
+    alert, tracked.seen_at = tracked.alert, now.monotonic
+    milder = alert.state is AlertState.FIRING and finding.severity.rank < alert.finding.severity.rank
+    # Getting worse must last as long as beginning must, and getting milder as long as ending must.
+    if milder and not _improved(tracked, partly_blind, hold, recovery, now):
+        tracked.alert = replace(alert, blind=partly_blind)
+        return
+    tracked.better_since, tracked.restored = None, False
+    if alert.state is AlertState.PENDING and held:
+        alert = replace(alert, state=AlertState.FIRING, fired_at=now.wall)
+    elif alert.state is AlertState.FIRING and finding.severity.rank > alert.finding.severity.rank and not held:
+        finding = alert.finding
+    tracked.alert = replace(alert, finding=finding, blind=False)
+
+
+def _missed(tracked: _Tracked, unseen: bool, settings: FindingConfig, now: Moment) -> Ending | None:
+    alert = tracked.alert
+    if settings.ignores(alert.finding.subject):
+        return Ending.IGNORED
+    tracked.alert = replace(alert, blind=unseen)
+    if not unseen:
+        tracked.reached = {}
+    if alert.state is AlertState.PENDING:
+        return None if unseen and now.monotonic - tracked.seen_at < _PENDING_PATIENCE else Ending.RECOVERED
+    return Ending.RECOVERED if _improved(tracked, unseen, *_times(alert.finding, settings), now) else None
+
+
+def _improved(tracked: _Tracked, blind: bool, hold: float, recovery: float, now: Moment) -> bool:
+    """Whether it has been seen gone, or milder, for long enough."""
     if blind:
-        tracked.gone_since = None
+        tracked.better_since = None
         return False
-    if tracked.gone_since is None:
-        tracked.gone_since = now
-    return now - tracked.gone_since >= recovery
+    if tracked.better_since is None:
+        tracked.better_since = now.monotonic
+    # After a restart, a rule that compares readings needs a while to see the fault again.
+    return now.monotonic - tracked.better_since >= (max(recovery, hold) if tracked.restored else recovery)
 
 
-def _key(finding: Finding) -> _Key:
-    return finding.id, finding.scope, finding.subject, finding.cause if KINDS[finding.id].per_cause else None
+def _ended(alert: Alert, ending: Ending, now: Moment) -> Transition:
+    if alert.state is AlertState.PENDING:
+        return Transition("cancelled", alert)
+    return Transition(
+        "resolved", replace(alert, state=AlertState.RESOLVED, resolved_at=now.wall, ending=ending, blind=False)
+    )
+
+
+def _event(before: Alert | None, after: Alert) -> str | None:
+    if before is None or before.state is not after.state:
+        return after.state.value
+    if after.state is AlertState.PENDING:
+        return None
+    if before.finding.severity is not after.finding.severity:
+        return "severity_changed"
+    if before.blind != after.blind:
+        return "blind" if after.blind else "visible"
+    return None

@@ -1,6 +1,7 @@
-"""The daemon's loop: facts in, diagnosis, hold times, and a finished report out."""
+"""The daemon's loop: facts in, diagnosis, alerts, and a finished report out."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -8,17 +9,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gdrwatch.alerting.tracker import Tracker
+from gdrwatch.alerting.service import AlertService
 from gdrwatch.config.schema import Config
 from gdrwatch.daemon.hub import Hub
 from gdrwatch.daemon.session import now, snapshot_notes, snapshot_records
 from gdrwatch.diagnosis.engine import diagnose
 from gdrwatch.diagnosis.index import MEMORIES
 from gdrwatch.diagnosis.rules import Amendment, Context
-from gdrwatch.model.findings import Finding
 from gdrwatch.model.history import History
 from gdrwatch.model.report import Report
 from gdrwatch.state.store import StateStore, decode_history
+from gdrwatch.system.hostfs import HostFs
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,6 @@ class Monitor:
         self._hub = hub
         self._store = store
         self._show = show
-        self._tracker = Tracker()
         self._stopped = False
         self._lock = threading.Lock()
         snapshot = hub.surroundings.snapshot
@@ -40,6 +40,7 @@ class Monitor:
         self._report = Report(
             facts=hub.facts(), history=decode_history(snapshot_records(snapshot) | store.open(), MEMORIES)
         )
+        self._alerts = AlertService(store, booted_at=_booted_at(hub.surroundings.fs), replay=snapshot is not None)
         self.config = config
         self.reload_ok = True
         self.progress_at = time.monotonic()
@@ -65,11 +66,12 @@ class Monitor:
     def stop(self) -> None:
         self._stopped = True
         self._hub.changed.set()
+        self._alerts.stop()
         self._store.flush(2.0)
 
     def _run(self) -> None:
         while not self._stopped:
-            if self._hub.changed.wait(_HOLDING_PERIOD if self._tracker.waiting else _QUIET_PERIOD):
+            if self._hub.changed.wait(_HOLDING_PERIOD if self._alerts.waiting else _QUIET_PERIOD):
                 time.sleep(_SETTLING)
             self._hub.changed.clear()
             try:
@@ -83,20 +85,22 @@ class Monitor:
         before, moment = self._report, now()
         diagnosis = diagnose(Context(self._hub.facts(), before.history, self.config, moment), before.failed_rules)
         report = diagnosis.report
-        findings = self._tracker.update(report.findings, diagnosis.blind, self.config.findings, moment.monotonic)
         for memory in MEMORIES if report.history is not before.history else ():
             if memory.durable and report.history.get(memory) != before.history.get(memory):
                 self._store.save(memory.name, report.history.get(memory))
-        notes = self._notes + ((self._store.problem,) if self._store.problem else ())
-        self._report = replace(report, findings=findings, notes=notes, reload_ok=self.reload_ok)
-        _log_changes(before.findings, findings)
+        problem = self._store.problem
+        notes = report.notes + self._notes + ((problem,) if problem else ())
+        report = replace(report, notes=notes, reload_ok=self.reload_ok, state_ok=not problem)
+        self._report = self._alerts.update(report, diagnosis.blind, self.config, moment)
         self._show(self._report)
         self.progress_at = moment.monotonic
 
 
-def _log_changes(before: tuple[Finding, ...], after: tuple[Finding, ...]) -> None:
-    old, new = ({(f.id, f.subject, f.severity): f for f in findings} for findings in (before, after))
-    for key in new.keys() - old.keys():
-        log.warning("%s %s %s: %s", key[2], key[0], key[1], new[key].summary)
-    for key in old.keys() - new.keys():
-        log.info("no longer %s: %s %s", key[2], key[0], key[1])
+def _booted_at(fs: HostFs) -> float | None:
+    """The monotonic time of the node's boot. A copied /sys is not of the machine whose /proc this is."""
+    if os.path.ismount(fs.procfs) and not os.path.ismount(fs.sysfs):
+        return None
+    try:
+        return time.monotonic() - float(fs.attribute("/proc/uptime").split()[0])
+    except (OSError, ValueError, IndexError):
+        return None

@@ -83,8 +83,6 @@ class Daemon:
         log.info("the configuration was reloaded")
 
     def _apply(self, config: Config) -> None:
-        if config.pagerduty.routing_key_file or config.alertmanager.urls:
-            log.warning("this release does not send alerts itself: page through Prometheus and Alertmanager")
         self._monitor.config = config
         self._hub.configure(config)
         if self._probes:

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -16,9 +16,11 @@ from gdrwatch.model.history import History, Memory
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 FORMAT_VERSION = 1
 FILE_NAME = "state.sqlite3"
-_RETRY_AFTER = 30.0
+_RETRY_AFTER = 5.0
 
 
 class StateError(Exception):
@@ -60,8 +62,11 @@ class StateStore:
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
         self._changed = threading.Condition()
-        self._unsaved: dict[str, bytes] = {}
-        self._writing = False
+        self._records: dict[str, bytes] = {}  # all of them, in case the file must be made again
+        self._unsaved: set[str] = set()
+        self._saves = 0
+        self._written = 0  # how many of the saves are on disk
+        self._failing = False
         self.problem: str | None = None
 
     def open(self) -> dict[str, bytes]:
@@ -69,10 +74,9 @@ class StateStore:
         if self._folder is None:
             return {}
         path = os.path.join(self._folder, FILE_NAME)
-        records: dict[str, bytes] = {}
         try:
             os.makedirs(self._folder, exist_ok=True)
-            records = _open_or_set_aside(path)
+            self._records = _open_or_set_aside(path)
         except StateError as error:
             self._report(error)
             self._folder = None
@@ -80,33 +84,47 @@ class StateStore:
         except (OSError, sqlite3.Error) as error:
             self._report(f"{path}: {error}")
         threading.Thread(target=self._write_forever, args=(path,), name="state", daemon=True).start()
-        return records
+        return dict(self._records)
+
+    def load(self, memory: Memory[T]) -> T:
+        return decode_history(self._records, [memory]).get(memory)
 
     def save(self, name: str, record: object) -> None:
-        if self._folder is not None:
-            with self._changed:
-                self._unsaved[name] = msgspec.json.encode(record)
+        """Records reach the disk in the order of these calls, or together."""
+        body = msgspec.json.encode(record)
+        with self._changed:
+            if self._folder is not None and body != self._records.get(name):
+                self._unsaved.add(name)
+                self._saves += 1
                 self._changed.notify_all()
+            self._records[name] = body
 
     def flush(self, timeout: float) -> bool:
-        """Wait until everything saved so far is on disk."""
+        """Wait until everything saved so far is on disk. It does not wait for a disk that is known to be failing."""
         with self._changed:
-            return self._changed.wait_for(lambda: not self._unsaved and not self._writing, timeout)
+            wanted = self._saves
+            self._changed.wait_for(lambda: self._written >= wanted or self._failing, timeout)
+            return self._written >= wanted
 
     def _write_forever(self, path: str) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._unsaved)
-                batch, self._unsaved, self._writing = self._unsaved, {}, True
+                records, names, saves = dict(self._records), self._unsaved, self._saves
+                self._unsaved = set()
             try:
-                _write(path, batch)
-                batch, self.problem = {}, None
+                _write_or_start_afresh(path, records, names)
+                self.problem = None
             except (OSError, sqlite3.Error, StateError) as error:
                 self._report(f"{path}: {error}")
             with self._changed:
-                self._unsaved, self._writing = batch | self._unsaved, False
+                self._failing = self.problem is not None
+                if self._failing:
+                    self._unsaved |= names
+                else:
+                    self._written = saves
                 self._changed.notify_all()
-            if batch:
+            if self._failing:
                 time.sleep(_RETRY_AFTER)
 
     def _report(self, error: object) -> None:
@@ -122,10 +140,30 @@ def _open_or_set_aside(path: str) -> dict[str, bytes]:
         with contextlib.closing(sqlite3.connect(path, timeout=2)) as database:
             return _records(database, path)
     except CorruptStateError as error:
-        aside = f"{path}.corrupt-{int(time.time())}"
-        os.replace(path, aside)
-        log.warning("%s; it was moved to %s, and history starts afresh", error, aside)
+        log.warning("%s; it was moved to %s, and history starts afresh", error, _set_aside(path))
         return {}
+
+
+def _write_or_start_afresh(path: str, records: Mapping[str, bytes], names: Iterable[str]) -> None:
+    try:
+        _write(path, records, names)
+    except sqlite3.DatabaseError as error:
+        if not _is_corruption(error):
+            raise
+        log.warning("%s is corrupt (%s); it was moved to %s, and is written again", path, error, _set_aside(path))
+        _write(path, records, names)
+
+
+def _set_aside(path: str) -> str:
+    aside = f"{path}.corrupt-{int(time.time())}"
+    os.replace(path, aside)
+    return aside
+
+
+def _is_corruption(error: sqlite3.DatabaseError) -> bool:
+    # Text that is not UTF-8 is reported by Python itself, with no code.
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+    return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 def _records(database: sqlite3.Connection, path: str) -> dict[str, bytes]:
@@ -134,7 +172,7 @@ def _records(database: sqlite3.Connection, path: str) -> dict[str, bytes]:
             return {}
         return dict(database.execute("SELECT name, body FROM records"))
     except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+        if _is_corruption(error):
             raise CorruptStateError(f"{path} is corrupt ({error})") from None
         raise
 
@@ -146,11 +184,13 @@ def _version(database: sqlite3.Connection, path: str) -> int:
     return version
 
 
-def _write(path: str, records: Mapping[str, bytes]) -> None:
+def _write(path: str, records: Mapping[str, bytes], names: Iterable[str]) -> None:
+    """Writes the named records, or all of them if the file is new."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with contextlib.closing(sqlite3.connect(path, timeout=5)) as database, database:
         database.execute("BEGIN IMMEDIATE")
         if _version(database, path) == 0:
             database.execute("CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, body BLOB NOT NULL)")
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        database.executemany("INSERT OR REPLACE INTO records VALUES (?, ?)", records.items())
+            names = records
+        database.executemany("INSERT OR REPLACE INTO records VALUES (?, ?)", ((name, records[name]) for name in names))

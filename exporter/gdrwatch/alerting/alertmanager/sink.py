@@ -1,0 +1,140 @@
+"""Tells every Alertmanager replica what is firing and what has ended, again and again: they forget."""
+
+import functools
+import random
+import threading
+import time
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gdrwatch.alerting.alertmanager.notices import NOTICES, Notice, Notices, alerts_url, notice_of, postable
+from gdrwatch.alerting.courier import Courier
+from gdrwatch.alerting.origin import Origin
+from gdrwatch.alerting.shelf import Shelf
+from gdrwatch.alerting.tracker import identity
+from gdrwatch.alerting.transport import post, target_of
+from gdrwatch.config.alerting import AlertmanagerConfig
+from gdrwatch.model.alerts import Alert, Delivery, Outcome
+
+MAX_ENDED = 500
+_REPEAT_RESOLVES = 300.0
+_CLOCK_TOLERANCE = 3.0
+_DISK_PATIENCE = 2.0
+_IDLE = 3600.0
+
+
+class _Replica(Struct):
+    courier: Courier
+    told_at: float = 0.0  # it knows of every change before this monotonic time
+    due_at: float = 0.0
+    clock: float | None = None  # its Unix time less our monotonic time
+
+
+class AlertmanagerSink:
+    def __init__(self, config: AlertmanagerConfig, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._lock = threading.Lock()
+        self._notices = dict(shelf.load(NOTICES).notices)
+        self._changed_at = dict.fromkeys(self._notices, time.monotonic())
+        self._replicas: dict[str, _Replica] = {}
+        self.configure(config)
+
+    def configure(self, config: AlertmanagerConfig) -> None:
+        urls = dict.fromkeys(map(alerts_url, config.urls))
+        with self._lock:
+            self._config = config
+            for url in self._replicas.keys() - urls.keys():
+                self._replicas.pop(url).courier.stop()
+            targets: list[str] = []
+            for url in urls:
+                if url not in self._replicas:
+                    self._replicas[url] = _Replica(Courier("alertmanager", "", functools.partial(self._send, url)))
+                    self._replicas[url].courier.start()
+                replica = self._replicas[url]
+                targets.append(target := target_of(url))
+                replica.courier.target = target if targets.count(target) == 1 else f"{target}#{targets.count(target)}"
+                replica.due_at = 0.0
+                replica.courier.hurry()
+
+    def stop(self) -> None:
+        for replica in self._replicas.values():
+            replica.courier.stop()
+
+    def deliveries(self) -> list[Delivery]:
+        with self._lock:
+            return [replica.courier.status(self._untold(replica)) for replica in self._replicas.values()]
+
+    def update(self, firing: Iterable[Alert], origin: Origin, jobs: Collection[str] | None, silenced: bool) -> None:
+        """Alertmanager does its own grouping, so each node speaks only for itself and `jobs` is not needed."""
+        config = self._config
+        wanted = {
+            f"{alert.finding.severity}/{identity(alert.finding)}": alert
+            for alert in firing
+            if alert.finding.severity.rank >= config.min_severity.rank
+        }
+        with self._lock:
+            now, changes = time.monotonic(), {}
+            for name, notice in self._notices.items():
+                if notice.ended_at is None and name not in wanted:
+                    changes[name] = replace(notice, ended_at=time.time())
+            for name, alert in wanted.items():
+                notice, known = notice_of(alert, origin, config.labels), self._notices.get(name)
+                if known and known.ended_at is None:
+                    self._notices[name] = replace(known, annotations=notice.annotations, url=notice.url)
+                elif not silenced and self._replicas:
+                    changes |= self._begun(name, notice, known)
+            self._notices |= changes
+            self._changed_at |= dict.fromkeys(changes, now)
+            if self._prune(now) or changes:
+                self._shelf.save(NOTICES.name, Notices(self._notices))
+            for replica in self._replicas.values() if changes else ():
+                replica.courier.wake()
+
+    def _begun(self, name: str, notice: Notice, ended: Notice | None) -> dict[str, Notice]:
+        """An ended alert with other labels is another alert there, and its resolve must still be delivered."""
+        for other in [other for other, old in self._notices.items() if old.labels == notice.labels]:
+            del self._notices[other], self._changed_at[other]
+        if ended is None or ended.labels == notice.labels:
+            return {name: notice}
+        return {name: notice, repr(sorted(ended.labels.items())): ended}
+
+    def _prune(self, now: float) -> bool:
+        """A resolve is kept until every replica has had it for a while, or the alert has lapsed there anyway."""
+        told_at = min((replica.told_at for replica in self._replicas.values()), default=now)
+        ended = sorted((at, name) for name, at in self._changed_at.items() if self._notices[name].ended_at is not None)
+        pruned = False
+        for index, (at, name) in enumerate(ended):
+            crowded = len(ended) - index > MAX_ENDED
+            if crowded or now - at > (_REPEAT_RESOLVES if at < told_at else self._config.expiry):
+                del self._notices[name], self._changed_at[name]
+                pruned = True
+                for replica in self._replicas.values():
+                    replica.courier.count(Outcome.DROPPED, at >= replica.told_at)
+        return pruned
+
+    def _untold(self, replica: _Replica) -> list[float]:
+        return [at for at in self._changed_at.values() if at >= replica.told_at]
+
+    def _send(self, url: str, courier: Courier) -> float:
+        with self._lock:
+            config, replica, now = self._config, self._replicas.get(url), time.monotonic()
+            # With nothing to say, an empty list still shows whether a replica that failed is back.
+            if replica is None or not (self._notices or courier.failing):
+                return _IDLE
+            if now < replica.due_at and not self._untold(replica):
+                return replica.due_at - now
+            notices = list(self._notices.values())
+        self._shelf.flush(_DISK_PATIENCE)
+        clock = time.time() - time.monotonic() if replica.clock is None else replica.clock
+        answer = post(url, [postable(notice, time.monotonic() + clock, config.expiry) for notice in notices], config)
+        courier.note(answer, config.max_backoff)
+        if answer.outcome is not Outcome.FAILED:
+            first = replica.clock is None
+            if answer.server_time is not None:
+                replica.clock = answer.server_time - time.monotonic()
+            misjudged = first and replica.clock is not None and abs(replica.clock - clock) > _CLOCK_TOLERANCE
+            replica.told_at = now
+            replica.due_at = now if misjudged else now + config.resend_interval * random.uniform(0.8, 1.0)
+        return 0.0

@@ -1,0 +1,175 @@
+"""Keeps PagerDuty's incidents in step with the firing alerts."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from gdrwatch.alerting.courier import Courier
+from gdrwatch.alerting.origin import Origin
+from gdrwatch.alerting.pagerduty.events import dedup_key, event_body, page_name, shared_job, trigger_fields
+from gdrwatch.alerting.pagerduty.keys import KeyFileError, fingerprint, read_keys
+from gdrwatch.alerting.pagerduty.outbox import OUTBOX, Event, Page
+from gdrwatch.alerting.shelf import Shelf
+from gdrwatch.alerting.transport import post, target_of
+from gdrwatch.config.alerting import PagerDutyConfig
+from gdrwatch.model.alerts import Alert, Delivery, Outcome
+
+log = logging.getLogger(__name__)
+
+JOB_LINGER = 60.0  # bridges the gap between two steps of one job
+_KEY_CHECK = 30.0
+_KEY_RETRY = 2.0
+_DISK_PATIENCE = 2.0
+
+
+class _Progress(Struct):
+    queued_at: float
+    attempts: int = 0
+
+
+class PagerDutySink:
+    """The lock is never held across the disk or the network, so the monitor does not wait for either."""
+
+    def __init__(self, config: PagerDutyConfig, shelf: Shelf) -> None:
+        self._config = config
+        self._shelf = shelf
+        self._lock = threading.Lock()
+        self._outbox = shelf.load(OUTBOX)
+        now = time.monotonic()
+        self._progress = {event: _Progress(now) for event in self._outbox.events}
+        # A request that got no answer may still arrive, and must not overtake the next one of its dedup key.
+        # The last run may have left one on its way.
+        self._unanswered = {event.dedup_key: now + config.timeout for event in self._outbox.events}
+        self._quiet_until: dict[str, float] = {}
+        self._needed_at: dict[str, float] = {}
+        self._keys: dict[str, str] = {}  # every routing key seen in this run, by fingerprint
+        self._current_key = ""
+        self._key_problem: str | None = None
+        self._courier = Courier("pagerduty", target_of(config.url), self._send_next)
+        self._courier.start()
+
+    def configure(self, config: PagerDutyConfig) -> None:
+        with self._lock:
+            if config.url != self._config.url and self._outbox.forget_rejections():
+                self._save()
+            self._config = config
+        self._courier.target = target_of(config.url)
+        self._courier.hurry()
+
+    def stop(self) -> None:
+        self._courier.stop()
+
+    def deliveries(self) -> list[Delivery]:
+        if not self._config.routing_key_file:
+            return []
+        with self._lock:
+            queued_at = [self._progress[event].queued_at for event in self._outbox.events]
+        return [self._courier.status(queued_at, self._key_problem)]
+
+    def update(self, firing: Iterable[Alert], origin: Origin, jobs: Collection[str] | None, silenced: bool) -> None:
+        """`jobs` names the jobs on this node, and is None when they are not known."""
+        config, outbox, now = self._config, self._outbox, time.monotonic()
+        wanted = {page_name(a.finding): a for a in firing if a.finding.severity.rank >= config.min_severity.rank}
+        with self._lock:
+            over = [name for name, page in outbox.pages.items() if self._is_over(name, page, wanted, jobs, now)]
+            for name in over:
+                outbox.close(name)
+                self._needed_at.pop(name, None)
+            new = [] if silenced or not config.routing_key_file else [n for n in wanted if n not in outbox.pages]
+            opened = [name for name in new if self._open(name, wanted[name], origin)]
+            if over or opened:
+                self._progress = {event: self._progress.get(event) or _Progress(now) for event in outbox.events}
+                self._save()
+                self._courier.wake()
+
+    def _is_over(
+        self, name: str, page: Page, wanted: Collection[str], jobs: Collection[str] | None, now: float
+    ) -> bool:
+        if not page.job:
+            return name not in wanted
+        # This node's recovery says nothing of the job's other nodes. Only the job's end speaks for them all.
+        if name in wanted or jobs is None or page.job in jobs:
+            self._needed_at[name] = now
+            return False
+        return now - self._needed_at.setdefault(name, now) >= JOB_LINGER
+
+    def _open(self, name: str, alert: Alert, origin: Origin) -> bool:
+        while self._outbox.full and (dropped := self._outbox.shed()):
+            self._courier.count(Outcome.DROPPED, dropped)
+        job = shared_job(alert.finding) if self._config.group_jobs else ""
+        page = Page(dedup_key(name, origin, shared=bool(job)), job)
+        return self._outbox.open(name, page, trigger_fields(alert, origin, shared=bool(job)))
+
+    def _send_next(self, courier: Courier) -> float:
+        config = self._config
+        if not config.routing_key_file:
+            return _KEY_CHECK
+        self._read_keys(config.routing_key_file)
+        if not self._current_key:
+            return _KEY_RETRY
+        with self._lock:
+            if self._outbox.forget_rejections(self._current_key):
+                self._save()
+            event = self._choose()
+            if event is None:
+                return self._idle_time()
+            routing_key = self._key_for(event)
+        # What was delivered before, and that this is being tried, must be on disk first: after a crash an
+        # old trigger would otherwise be sent again, or an incident be forgotten.
+        self._shelf.flush(_DISK_PATIENCE)
+        answer = post(config.url, event_body(routing_key, event.dedup_key, event.trigger), config, self._keys.values())
+        courier.note(answer, config.max_backoff)
+        with self._lock:
+            if not answer.answered:
+                self._unanswered[event.dedup_key] = time.monotonic() + config.timeout
+            if answer.outcome is not Outcome.FAILED:
+                self._quiet_until[event.dedup_key] = self._unanswered.pop(event.dedup_key, 0.0)
+                self._outbox.settle(event, rejected=answer.outcome is Outcome.REJECTED)
+                self._save()
+        return 0.0
+
+    def _choose(self) -> Event | None:
+        """Events take turns, so that one that always fails holds up no other incident; triggers lead."""
+        now = time.monotonic()
+        self._quiet_until = {key: until for key, until in self._quiet_until.items() if until > now}
+        ready = (event for event in self._outbox.sendable() if event.dedup_key not in self._quiet_until)
+        event = min(ready, key=lambda e: (self._progress[e].attempts, e.trigger is None), default=None)
+        if event is not None:
+            self._progress[event].attempts += 1
+        return event
+
+    def _idle_time(self) -> float:
+        refused = self._key_problem or any(page.rejected_key for page in self._outbox.pages.values())
+        quiet = min(self._quiet_until.values(), default=math.inf) - time.monotonic()
+        return min(quiet, _KEY_RETRY if refused else _KEY_CHECK)
+
+    def _key_for(self, event: Event) -> str:
+        """PagerDuty silently drops a resolve that comes with another routing key than its trigger did."""
+        opened_with = self._outbox.opened_with.get(event.dedup_key)
+        if opened_with in self._keys:
+            return self._keys[opened_with]
+        if opened_with and event.trigger is None:
+            self._courier.count(Outcome.ORPHANED)
+            log.error("the routing key that opened %s is gone; resolve the incident by hand", event.dedup_key)
+        self._outbox.opened_with[event.dedup_key] = self._current_key
+        self._save()
+        return self._keys[self._current_key]
+
+    def _read_keys(self, path: str) -> None:
+        """If the file cannot be read, the last key stays in use."""
+        try:
+            keys = read_keys(path)
+        except KeyFileError as error:
+            if str(error) != self._key_problem:
+                log.error("%s", error)
+            self._key_problem = str(error)
+            return
+        self._keys |= {fingerprint(key): key for key in keys}
+        self._current_key, self._key_problem = fingerprint(keys[0]), None
+
+    def _save(self) -> None:
+        self._shelf.save(OUTBOX.name, self._outbox)
