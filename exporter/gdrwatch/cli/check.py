@@ -1,26 +1,36 @@
 import click
+from msgspec.structs import replace
 
 from gdrwatch.cli.exits import exit_status
 from gdrwatch.cli.options import json_option, node_options
 from gdrwatch.daemon.session import NodeOptions, open_session
+from gdrwatch.diagnosis.strict import rate_notes, unknowns
 from gdrwatch.outputs.check_report import print_report
 from gdrwatch.outputs.documents import report_document
-from gdrwatch.outputs.terminal import make_console
+from gdrwatch.outputs.terminal import make_console, print_heading, print_rows
 
 
 @click.command()
 @json_option
+@click.option("--strict", is_flag=True, help="Also fail on what is unknown, as for a node back from repair.")
 @node_options
-def check(options: NodeOptions, as_json: bool) -> int:
+def check(options: NodeOptions, as_json: bool, strict: bool) -> int:
     """Diagnose this node once, without running any probe.
 
     Exits 0 with nothing to report, 1 on a warning, 2 on a critical finding, and 3 if something that is
-    there could not be read.
+    there could not be read or, with --strict, if anything is unknown.
     """
     with open_session(options) as session:
         report = session.report(session.hub.settle())
+    report = replace(report, notes=report.notes + rate_notes(report))
+    unknown = unknowns(report, session.config) if strict else ()
     if as_json:
-        click.echo(report_document(report), nl=False)
+        notes = report.notes + tuple(f"unknown: {line}" for line in unknown)
+        click.echo(report_document(replace(report, notes=notes)), nl=False)
     else:
-        print_report(make_console(), report)
-    return exit_status(report.findings, failed=report.incomplete)
+        console = make_console()
+        print_report(console, report)
+        if unknown:
+            print_heading(console, "Unknown, which --strict does not allow")
+            print_rows(console, [[line] for line in unknown])
+    return exit_status(report.findings, failed=report.incomplete or bool(unknown))

@@ -11,6 +11,23 @@ ACTIVE = 4
 ACTIVE_DEFER = 5
 STATE_NAMES = {0: "NOP", 1: "DOWN", 2: "INIT", 3: "ARMED", ACTIVE: "ACTIVE", ACTIVE_DEFER: "ACTIVE_DEFER"}
 
+MAX_BOOT_GRACE = 1800.0
+MAX_DROPS = 100
+
+
+class Netdev(Struct, frozen=True, kw_only=True):
+    """The Ethernet interface under a RoCE port, or one member of its bond."""
+
+    name: str
+    mtu: int | None = None
+    carrier_drops: int | None = None
+    up: bool | None = None  # read for a bond's members only
+    members: tuple["Netdev", ...] = ()
+
+    @property
+    def physical(self) -> tuple["Netdev", ...]:
+        return self.members or (self,)
+
 
 class Port(Struct, frozen=True, kw_only=True):
     device: str
@@ -23,6 +40,7 @@ class Port(Struct, frozen=True, kw_only=True):
     counters: dict[str, int] = {}  # `counters/` and `counters_ext/`, in sysfs names and units
     hw_counters: dict[str, int] = {}
     saturated: frozenset[str] = frozenset()  # counters stuck at their maximum
+    netdev: Netdev | None = None  # None too on InfiniBand, and when it is in another network namespace
 
     @property
     def name(self) -> str:
@@ -45,24 +63,55 @@ class Device(Struct, frozen=True, kw_only=True):
     node_guid: str | None = None
     pci_address: str | None = None
     ports: tuple[Port, ...] = ()
+    software: bool = False  # Soft-RoCE or soft iWARP, whose rate is only a claim
+    iwarp: bool = False
+    virtual_function: bool = False  # as its host sees it; these come and go by design
 
 
 class RdmaFacts(Struct, frozen=True):
     devices: tuple[Device, ...] = ()
     unread: tuple[str, ...] = ()  # devices that are there but did not answer
     excluded: tuple[str, ...] = ()  # devices that the operator ruled out; never opened
+    lent: tuple[str, ...] = ()  # PCI addresses of adapters that may be in a container's RDMA namespace
+    uptime: float | None = None  # seconds since boot, and None once past MAX_BOOT_GRACE
 
     @property
     def ports(self) -> Iterator[Port]:
         return (port for device in self.devices for port in device.ports)
 
 
-class SeenPort(Struct, frozen=True):
+class Drop(Struct, frozen=True):
+    at: float  # Unix time of the reading that showed it
+    count: int = 1
+
+
+class Symptom(Struct, frozen=True):
+    """A rate that the daemon found past its limit."""
+
+    finding: str
+    cause: str
+    counter: str
+    detail: str
+    job: str = ""
+
+
+class SeenPort(Struct, frozen=True, omit_defaults=True):
     rate_gbps: float | None = None  # the best rate at which it was seen active
+    guid: str | None = None
+    pci_address: str | None = None
+    rail: bool = True  # kept for when the device is gone and can no longer be classed
+    transient: bool = False  # a virtual function, which is forgotten when it goes
+    accepted: bool = False  # its rate is right, whatever its siblings'
+    drops: tuple[Drop, ...] = ()
+    symptoms: tuple[Symptom, ...] = ()
 
 
 class PortHistory(Struct, frozen=True):
+    # By present name. A vanished port whose name another has taken is under `<PCI address or GUID>/<number>`.
     was_up: dict[str, SeenPort] = {}
+    unused: tuple[str, ...] = ()  # ports that were down when the operator accepted the node
+    gpus: tuple[str, ...] = ()  # PCI addresses, from when the node had the most
+    measured_at: float | None = None  # Unix time, to a few minutes, at which a daemon last judged rates
 
 
 RDMA = Topic("rdma", RdmaFacts)

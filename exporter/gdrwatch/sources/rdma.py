@@ -7,17 +7,21 @@ import re
 import time
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from gdrwatch.config.schema import RdmaConfig
 from gdrwatch.model.facts import Facts, Sample
-from gdrwatch.model.rdma import Device, Port, RdmaFacts
+from gdrwatch.model.rdma import MAX_BOOT_GRACE, Device, Port, RdmaFacts
 from gdrwatch.model.text import counted, listed
 from gdrwatch.sources.rdma_counters import CounterReader
+from gdrwatch.sources.rdma_netdev import NetdevReader
 from gdrwatch.system.fanout import Fanout
 from gdrwatch.system.hostfs import HostFs, reason
 
 CLASS = "/sys/class/infiniband"
 _IDENTITY_LIFETIME = 300.0
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_ADAPTER_DRIVERS = ("mlx5_core", "mlx4_core", "efa", "bnxt_en", "ice", "ionic")
 
 
 class RdmaSource:
@@ -26,6 +30,8 @@ class RdmaSource:
         self._fs = fs
         self._readers: dict[str, _DeviceReader] = {}
         self._fanout = Fanout("rdma", lambda name: self._readers[name].read())
+        # A copy of sysfs has nothing to do with this machine's uptime.
+        self._booting = os.path.ismount(fs.sysfs) or os.path.dirname(fs.sysfs) == os.path.dirname(fs.procfs)
 
     def read(self, facts: Facts) -> Sample[RdmaFacts]:
         names = sorted(self._fs.listdir(CLASS), key=natural_order)
@@ -43,12 +49,24 @@ class RdmaSource:
                 devices.append(result)
                 faults += self._readers[name].faults
                 limits += self._readers[name].limits
-        found = RdmaFacts(tuple(devices), tuple(unread), tuple(excluded))
+        found = RdmaFacts(tuple(devices), tuple(unread), tuple(excluded), self._lent(devices), self._uptime())
         absent = "" if devices or unread else "every RDMA device is excluded" if excluded else "no RDMA devices"
         return Sample(found, tuple(faults + limits), degraded=bool(faults), absent=absent)
 
     def close(self) -> None:
         self._fanout.close()
+
+    def _lent(self, devices: list[Device]) -> tuple[str, ...]:
+        """In exclusive mode, a device that is given to a container leaves the list but keeps its driver."""
+        if self._fs.optional("/sys/module/ib_core/parameters/netns_mode") != "N":
+            return ()
+        bound = {name for driver in _ADAPTER_DRIVERS for name in self._fs.listdir(f"/sys/bus/pci/drivers/{driver}")}
+        return tuple(sorted(filter(_PCI_ADDRESS.fullmatch, bound - {device.pci_address or "" for device in devices})))
+
+    def _uptime(self) -> float | None:
+        match = re.match(r"\d{1,12}", self._fs.optional("/proc/uptime") or "") if self._booting else None
+        self._booting = match is not None and int(match[0]) <= MAX_BOOT_GRACE
+        return float(match[0]) if match and self._booting else None
 
 
 class _DeviceReader:
@@ -57,7 +75,8 @@ class _DeviceReader:
         self._name = name
         self._folder = f"{CLASS}/{name}"
         self._counters: dict[int, CounterReader] = {}
-        self._identity: dict[str, str | None] = {}
+        self._netdevs: dict[int, NetdevReader] = {}
+        self._identity = Device(name=name)
         self._identified = (0, -math.inf)
         self.faults: list[str] = []
         self.limits: list[str] = []
@@ -71,23 +90,28 @@ class _DeviceReader:
         self._identify(inode)
         self.faults, self.limits = [], []
         numbers = sorted(int(name) for name in self._fs.listdir(f"{self._folder}/ports") if name.isdecimal())
-        return Device(name=self._name, ports=tuple(self._port(number) for number in numbers), **self._identity)
+        return replace(self._identity, ports=tuple(self._port(number) for number in numbers))
 
     def _identify(self, inode: int) -> None:
         """Identity changes only when the driver makes the folder anew, so it is seldom read."""
         known_inode, read_at = self._identified
         if inode != known_inode:
             self._counters.clear()
+            self._netdevs.clear()
         elif time.monotonic() - read_at < _IDENTITY_LIFETIME:
             return
         address = os.path.basename(self._fs.resolve(f"{self._folder}/device"))
-        self._identity = {
-            "firmware": self._fs.optional(f"{self._folder}/fw_ver"),
-            "board_id": self._fs.optional(f"{self._folder}/board_id"),
-            "hca_type": self._fs.optional(f"{self._folder}/hca_type"),
-            "node_guid": self._fs.optional(f"{self._folder}/node_guid"),
-            "pci_address": address if _PCI_ADDRESS.fullmatch(address) else None,
-        }
+        self._identity = Device(
+            name=self._name,
+            firmware=self._fs.optional(f"{self._folder}/fw_ver"),
+            board_id=self._fs.optional(f"{self._folder}/board_id"),
+            hca_type=self._fs.optional(f"{self._folder}/hca_type"),
+            node_guid=self._fs.optional(f"{self._folder}/node_guid"),
+            pci_address=address if _PCI_ADDRESS.fullmatch(address) else None,
+            software=self._name.startswith(("rxe", "siw")) or bool(self._fs.optional(f"{self._folder}/parent")),
+            iwarp="RNIC" in (self._fs.optional(f"{self._folder}/node_type") or ""),
+            virtual_function=self._fs.optional(f"{self._folder}/device/physfn/vendor") is not None,
+        )
         self._identified = (inode, time.monotonic())
 
     def _port(self, number: int) -> Port:
@@ -97,12 +121,14 @@ class _DeviceReader:
         physical_state, physical_name = _numbered(self._fs.optional(f"{folder}/phys_state"))
         if number not in self._counters:
             self._counters[number] = CounterReader(self._fs, folder)
+            self._netdevs[number] = NetdevReader(self._fs, self._folder, number)
         counters = self._counters[number].read(state)
         if counters.unreadable:
             count = counted(len(counters.unreadable), "counter")
             self.limits.append(f"{name}: {count} cannot be read ({listed(counters.unreadable, 3)})")
         if counters.saturated:
             self.limits.append(f"{name}: stuck at the maximum until reset: {listed(sorted(counters.saturated), 4)}")
+        link_layer = self._fs.optional(f"{folder}/link_layer")
         return Port(
             device=self._name,
             number=number,
@@ -110,10 +136,11 @@ class _DeviceReader:
             physical_state=physical_state,
             physical_state_name=physical_name,
             rate_gbps=_rate(self._fs.optional(f"{folder}/rate")),
-            link_layer=self._fs.optional(f"{folder}/link_layer"),
+            link_layer=link_layer,
             counters=counters.standard,
             hw_counters=counters.hardware,
             saturated=counters.saturated,
+            netdev=self._netdevs[number].read() if link_layer == "Ethernet" else None,
         )
 
     def _state(self, folder: str, name: str) -> int | None:

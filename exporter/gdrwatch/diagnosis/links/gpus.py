@@ -1,0 +1,42 @@
+"""Whether the node has all its GPUs."""
+
+from collections.abc import Iterator
+
+from gdrwatch.diagnosis.rules import Context, Rule
+from gdrwatch.model.catalogue.rdma import GPUS_MISSING
+from gdrwatch.model.findings import Blind, Finding
+from gdrwatch.model.gpu import GPU
+from gdrwatch.model.host import HOST
+from gdrwatch.model.rdma import PORT_HISTORY
+from gdrwatch.model.text import counted, listed
+
+
+def _judge_gpus(context: Context) -> Iterator[Finding | Blind]:
+    expected, before = context.config.expect.gpus, context.history.get(PORT_HISTORY).gpus
+    if expected is None and not before:
+        return
+    host, nvml = context.facts.get(HOST), context.facts.get(GPU)
+    if not context.facts.known(HOST):
+        yield GPUS_MISSING.blind()
+        return
+    on_bus = host.gpu_addresses if host else ()
+    count, evidence = len(on_bus), [f"on the PCI bus: {listed(on_bus, 16) or 'none'}"]
+    if gone := [address for address in before if address not in on_bus]:
+        evidence.append(f"there before, and not now: {listed(gone, 16)}")
+    if expected is None:
+        # NVML is left out: it rightly misses GPUs that were given to a virtual machine or kept from a container.
+        cause, wanted, whose = "fewer_than_before", len(before), "it has had"
+    else:
+        cause, wanted, whose = "fewer_than_expected", expected, "expect.gpus asks for"
+        if nvml is not None:
+            count = len(nvml.gpus)
+            evidence.append(f"NVML lists {count}")
+        elif count >= wanted and context.facts.reading(GPU).faulty:
+            yield GPUS_MISSING.blind()
+    if count < wanted:
+        yield GPUS_MISSING.found(
+            "gpus", f"The node has {counted(count, 'GPU')}, but {whose} {wanted}.", evidence, cause=cause
+        )
+
+
+RULES = (Rule("gpu_count", (GPUS_MISSING,), _judge_gpus),)

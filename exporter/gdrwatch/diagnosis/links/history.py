@@ -1,0 +1,128 @@
+"""Remembers which ports have been up, and follows them through renames and repairs."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from gdrwatch.diagnosis.links.meters import METERS
+from gdrwatch.diagnosis.rails import compute_rails
+from gdrwatch.diagnosis.rules import Context, Recorder
+from gdrwatch.model.host import HOST
+from gdrwatch.model.rdma import MAX_DROPS, PORT_HISTORY, RDMA, Device, Drop, Port, PortHistory, RdmaFacts, SeenPort
+
+_Present = dict[str, tuple[Device, Port]]
+
+
+def guid_of(device: Device) -> str | None:
+    """Virtual functions and EFA may show all zeros."""
+    return device.node_guid if device.node_guid and device.node_guid.strip("0:") else None
+
+
+def first_sight(device: Device) -> SeenPort:
+    return SeenPort(guid=guid_of(device), pci_address=device.pci_address, transient=device.virtual_function)
+
+
+def is_hidden(name: str, seen: SeenPort, rdma: RdmaFacts) -> bool:
+    """Whether a port that is not listed may be there all the same."""
+    device = name.rpartition("/")[0]
+    return device in rdma.unread or device in rdma.excluded or seen.pci_address in rdma.lent
+
+
+def _remember_ports(history: PortHistory, context: Context) -> PortHistory:
+    rdma = context.facts.get(RDMA)
+    if rdma is None:
+        return history
+    present = {port.name: (device, port) for device in rdma.devices for port in device.ports}
+    was_up = dict(history.was_up)
+    if any(name not in present or not _is_same(seen, present[name][0]) for name, seen in was_up.items()):
+        was_up = _followed(was_up, present, rdma)
+    for name, (device, port) in present.items():
+        if port.active:
+            seen = was_up[name] = was_up.get(name) or first_sight(device)
+            if (port.rate_gbps or 0.0) > (seen.rate_gbps or 0.0):
+                was_up[name] = replace(seen, rate_gbps=port.rate_gbps, accepted=False)
+    unused = tuple(name for name in history.unused if name not in was_up)
+    return replace(history, was_up=was_up, unused=unused)
+
+
+def _is_same(seen: SeenPort, device: Device) -> bool:
+    return seen.pci_address == device.pci_address and seen.guid == guid_of(device)
+
+
+def _followed(was_up: dict[str, SeenPort], present: _Present, rdma: RdmaFacts) -> dict[str, SeenPort]:
+    """The history under today's names. When one adapter is missing at boot, the others' numbers shift."""
+    old, new = dict(was_up), {name: first_sight(device) for name, (device, _) in present.items()}
+    followed = {}
+
+    def carry(old_name: str, name: str) -> None:
+        seen, now = old.pop(old_name), new.pop(name)
+        if seen.guid and now.guid and seen.guid != now.guid:  # a new adapter starts with a clean record
+            seen = replace(seen, drops=(), symptoms=())
+        followed[name] = replace(seen, guid=now.guid, pci_address=now.pci_address)
+
+    for key in _KEYS:
+        names = _unique(new, key)
+        for value, old_name in _unique(old, key).items():
+            if value in names:
+                carry(old_name, names[value])
+    for old_name, seen in list(old.items()):
+        if is_hidden(old_name, seen, rdma):
+            continue
+        # A replacement in another slot, or a virtual machine on another host, has nothing in common but its rate.
+        for name in new:
+            if present[name][1].active and present[name][1].rate_gbps == seen.rate_gbps:
+                carry(old_name, name)
+                break
+    for name, seen in old.items():
+        if not seen.transient or is_hidden(name, seen, rdma):
+            followed[f"{seen.pci_address or seen.guid}/{_number(name)}" if name in present else name] = seen
+    return followed
+
+
+def _number(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+_KEYS: tuple[Callable[[str, SeenPort], str | None], ...] = (
+    lambda name, seen: seen.guid and f"{seen.guid}/{_number(name)}",
+    lambda name, seen: seen.pci_address and f"{seen.pci_address}/{_number(name)}",
+    lambda name, seen: name,
+)
+
+
+def _unique(ports: dict[str, SeenPort], key: Callable[[str, SeenPort], str | None]) -> dict[str, str]:
+    values = {name: key(name, seen) for name, seen in ports.items()}
+    counts = Counter(values.values())
+    return {value: name for name, value in values.items() if value and counts[value] == 1}
+
+
+def _remember_roles_and_drops(history: PortHistory, context: Context) -> PortHistory:
+    rdma = context.facts.get(RDMA)
+    listed = {port.name for port in rdma.ports} if rdma else set()
+    rails = {port.name for port in compute_rails(context)}
+    meters = context.history.get(METERS).ports
+    changed = {}
+    for name, seen in history.was_up.items():
+        rail = name in rails if name in listed else seen.rail
+        drops = _recent_drops(seen.drops, meters[name].drop if name in meters else None, context)
+        if rail != seen.rail or drops != seen.drops:
+            changed[name] = replace(seen, rail=rail, drops=drops)
+    return replace(history, was_up=history.was_up | changed) if changed else history
+
+
+def _recent_drops(drops: tuple[Drop, ...], latest: Drop | None, context: Context) -> tuple[Drop, ...]:
+    now = context.now.wall
+    if latest is not None and latest.at == now and latest not in drops:
+        drops = (*drops, latest)[-MAX_DROPS:]
+    return drops and tuple(drop for drop in drops if abs(now - drop.at) < context.config.links.flap_window)
+
+
+def _remember_gpus(history: PortHistory, context: Context) -> PortHistory:
+    host = context.facts.get(HOST)
+    if host is None or len(host.gpu_addresses) < len(history.gpus) or host.gpu_addresses == history.gpus:
+        return history
+    return replace(history, gpus=host.gpu_addresses)
+
+
+RECORDERS = tuple(Recorder(PORT_HISTORY, step) for step in (_remember_ports, _remember_roles_and_drops, _remember_gpus))

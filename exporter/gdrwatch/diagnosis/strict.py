@@ -1,0 +1,93 @@
+"""What one diagnosis leaves unknown. `check --strict` fails on any of it."""
+
+from collections.abc import Iterator
+
+from gdrwatch.config.schema import Config
+from gdrwatch.diagnosis.links.ports import is_management
+from gdrwatch.diagnosis.links.signs import ERROR_COUNTERS
+from gdrwatch.model.ethtool import ETHTOOL
+from gdrwatch.model.facts import SourceState
+from gdrwatch.model.gdr import Verdict
+from gdrwatch.model.gpu import GPU
+from gdrwatch.model.host import HOST
+from gdrwatch.model.rdma import PORT_HISTORY, RDMA, Port
+from gdrwatch.model.report import Report
+from gdrwatch.model.text import listed
+
+_NO_ANSWER = (SourceState.PENDING, SourceState.FAILED, SourceState.TIMED_OUT)
+
+
+def rate_notes(report: Report) -> tuple[str, ...]:
+    """Says so when no daemon has measured what a single reading cannot show."""
+    rdma = report.facts.get(RDMA)
+    if rdma is None or not rdma.devices or report.history.get(PORT_HISTORY).measured_at is not None:
+        return ()
+    return ("No daemon has measured these ports lately, so flaps, error rates, congestion and balance are not judged.",)
+
+
+def unknowns(report: Report, config: Config) -> tuple[str, ...]:
+    """One line each. What the operator switched off, excluded or accepted is not unknown."""
+    rules = (f"the rule {name} failed" for name in report.failed_rules)
+    return (*rules, *_unread(report), *_uncounted(report, config), *_ports(report, config), *_verdicts(report))
+
+
+def _unread(report: Report) -> Iterator[str]:
+    for reading in report.facts:
+        if reading.state is not SourceState.DISABLED:
+            if reading.state in _NO_ANSWER:
+                yield f"{reading.source}: {reading.detail or reading.state}"
+            yield from (f"{reading.source}: {gap}" for gap in reading.gaps)
+
+
+def _uncounted(report: Report, config: Config) -> Iterator[str]:
+    expect, host = config.expect, report.facts.get(HOST)
+    if report.facts.absent(RDMA) and expect.rails is None:
+        yield "there are no RDMA devices, and expect.rails does not say whether there should be"
+    if host and host.nvidia:
+        if report.facts.absent(GPU):
+            yield f"the GPUs cannot be asked: {report.facts.reading(GPU).detail}"
+    elif report.facts.known(HOST) and expect.gpus is None:
+        yield "there are no GPUs, and expect.gpus does not say whether there should be"
+
+
+def _ports(report: Report, config: Config) -> Iterator[str]:
+    rdma, history = report.facts.get(RDMA), report.history.get(PORT_HISTORY)
+    if rdma is None:
+        return
+    if rdma.lent:
+        yield f"{listed(rdma.lent)} may be in a container's RDMA namespace, and cannot be seen"
+    if rdma.uptime is not None and rdma.uptime < config.links.boot_grace:
+        yield f"the node booted {rdma.uptime:.0f} s ago, so ports that are not up may still be starting"
+    for port in rdma.ports:
+        seen = history.was_up.get(port.name)
+        if is_management(port.name, config) or port.name in history.unused:
+            continue
+        if seen is None and port.state is not None and config.expect.rails is None:
+            yield f"{port.name} has never been up: unused or broken? Set expect.rails, or run gdrwatch accept"
+        elif seen and seen.rail and port.active:
+            if not port.rate_gbps:
+                yield f"{port.name}: its rate cannot be read"
+            if history.measured_at is None and (totals := _old_totals(port, report, config)):
+                yield f"{port.name} has counted {listed(totals, 4)}, and without the daemon their age is not known"
+
+
+def _old_totals(port: Port, report: Report, config: Config) -> list[str]:
+    """The totals that would be a fault if they were recent."""
+    limits, ethtool = config.links, report.facts.get(ETHTOOL)
+    counters = [*port.counters.items(), *port.hw_counters.items()]
+    for interface in ethtool.interfaces if ethtool else ():
+        if (interface.device, interface.port) == (port.device, port.number):
+            counters += interface.statistics.items()
+    for netdev in port.netdev.physical if port.netdev else ():
+        counters.append(("carrier_down_count", netdev.carrier_drops or 0))
+    most = {name: getattr(limits, setting) for name, (_, setting) in ERROR_COUNTERS.items()}
+    most |= {"link_downed": limits.flaps, "carrier_down_count": limits.flaps + 1}  # a driver starts with one
+    return [f"{name} {value}" for name, value in counters if name in most and value >= most[name]]
+
+
+def _verdicts(report: Report) -> Iterator[str]:
+    for entry in report.gdr:
+        if entry.verdict is Verdict.UNKNOWN:
+            yield f"GPUDirect RDMA for {entry.library}: {entry.reason}"
+    if not report.gdr and report.host_gdr and report.host_gdr.verdict is Verdict.UNKNOWN:
+        yield f"GPUDirect RDMA: {report.host_gdr.reason}"
