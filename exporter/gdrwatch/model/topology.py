@@ -24,6 +24,7 @@ class Distance(IntEnum):
 class Role(StrEnum):
     COMPUTE = "compute"
     MANAGEMENT = "management"  # storage too
+    VIRTUAL = "virtual"  # a virtual function or a software device, on a node that has physical ports
     UNUSED = "unused"
 
 

@@ -40,8 +40,8 @@ class TopologySource:
         if thorough or path != self._file.path:
             self._file = self._read_file(path)
         host, rdma = facts.get(HOST), facts.get(RDMA)
-        if rdma is not None:  # it knows which devices the operator ruled out
-            self._devices = frozenset(device.name for device in rdma.devices).union(rdma.unread)
+        if rdma is not None:  # it leaves out what the operator ruled out; a virtual function has no link of its own
+            self._devices = frozenset(d.name for d in rdma.devices if not d.virtual_function).union(rdma.unread)
         names = frozenset(self._fs.listdir(CLASS))
         hardware = (names, self._devices, host and host.gpu_addresses, self._file)
         if self._state is None or hardware != self._surveyed or self._readings >= _SURVEY_EVERY:

@@ -85,7 +85,7 @@ class StateReader:
         return found
 
     def _acs_control(self, address: str) -> int:
-        """The whole space takes a thousand bus cycles, so it is read once; after that, only the one word."""
+        """The whole space takes a thousand bus cycles, so it is read once a survey; after that, only the one word."""
         path = f"{self._folders[address]}/config"
         if self._asleep(address):
             raise ConfigSpaceError("asleep, and not woken to ask")

@@ -1,0 +1,130 @@
+import pytest
+
+from gdrwatch.diagnosis.gdr.distance import built_far, refine
+from gdrwatch.diagnosis.gdr.prediction import Case, predict
+from gdrwatch.model.facts import SourceState
+from gdrwatch.model.host import HOST
+from gdrwatch.model.nccl import LIBRARIES, Library, LibraryFacts, Setting
+from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.topology import DEFAULT_TOPOLOGY_FILE, TOPOLOGY
+from tests.support import layouts
+from tests.support.layouts import Node
+from tests.support.nodes import NV_MEM, PROPRIETARY
+
+ON, FAR = ("enabled", None), ("disabled", "nic_too_far")
+FILE = DEFAULT_TOPOLOGY_FILE.lstrip("/")
+
+
+def judged(seen, version=(2, 27, 7), plugin=None, from_host=False, **settings):
+    facts = seen.context.facts
+    case = Case(
+        library=Library(path="/lib/libnccl.so.2", version=version),
+        plugin=plugin,
+        settings={f"NCCL_{name}": Setting(value, from_host=from_host) for name, value in settings.items()},
+        host=facts.get(HOST),
+        rdma=facts.get(RDMA),
+    )
+    return refine(seen.context, case, predict(case))
+
+
+def verdict(*arguments, **options):
+    prediction = judged(*arguments, **options)
+    return prediction.verdict, prediction.cause
+
+
+def flat_guest(root):
+    node = Node(root, virtual=True)
+    for index in range(2):
+        node.gpu("pci0000:00")
+        node.nic("pci0000:00", f"mlx5_{index}")
+    return node
+
+
+def paired(node, *attributes):
+    switches = [
+        f'<pci busid="ffff:ff:0{index}.0"><pci busid="{gpu.upper()}"/>'
+        f'<pci busid="{node.address[nic]}"><nic><net name="{nic}" {extra}/></nic></pci></pci>'
+        for index, (gpu, nic, extra) in enumerate(zip(node.gpus, node.rails, attributes or ("", ""), strict=True))
+    ]
+    return f'<system version="1"><cpu numaid="0">{"".join(switches)}</cpu></system>'
+
+
+def test_four_nics_for_eight_gpus_is_a_design(tmp_path, watch):
+    seen = watch(layouts.four_rails(tmp_path))
+    assert verdict(seen) == verdict(seen, IB_HCA="mlx5_0") == verdict(seen, NET_GDR_LEVEL="PIX") == ON
+    assert not built_far(seen.context)
+
+
+def test_a_node_built_far_is_off_but_nobodys_fault(tmp_path, watch):
+    seen = watch(layouts.pcie_only(tmp_path))
+    assert verdict(seen) == FAR
+    assert built_far(seen.context)
+    assert not judged(seen, from_host=True, IB_HCA="mlx5").on_host
+    for level, expected in {"PHB": ON, "SYS": ON, "3": ON, "9": ON, "2": FAR, "PXB": FAR, "sys": FAR}.items():
+        assert verdict(seen, NET_GDR_LEVEL=level) == expected, level
+    assert verdict(seen, NET_GDR_LEVEL="LOC") == ("disabled", "disabled_by_config")
+
+
+@pytest.mark.parametrize("from_host", [False, True])
+def test_choosing_only_a_storage_nic_is_blamed_on_the_setting(tmp_path, watch, from_host):
+    prediction = judged(watch(layouts.with_management(tmp_path)), from_host=from_host, IB_HCA="=mlx5_8")
+    assert (prediction.verdict, prediction.cause, prediction.on_host) == (*FAR, from_host)
+    assert prediction.evidence[0].startswith("NCCL_IB_HCA==mlx5_8")
+
+
+def test_c2c_depends_on_the_version(tmp_path, watch):
+    node = Node(tmp_path)
+    node.gpu(node.root_port(), "0x2941")
+    node.nic(node.root_port(), "mlx5_0")
+    node.train(node.gpus[0], speed=16, width=1)
+    node.set_pci("mlx5_0", **{"iommu_group/type": "DMA-FQ"})
+    seen = watch(node)
+    assert seen.warnings == set()
+    assert verdict(seen) == verdict(seen, (2, 26, 2), NET_GDR_C2C="1") == verdict(seen, NET_GDR_LEVEL="PXB") == ON
+    assert verdict(seen, (2, 26, 2)) == verdict(seen, (2, 25, 1), NET_GDR_C2C="1") == FAR
+    assert verdict(seen, NET_GDR_C2C="0") == verdict(seen, (2, 29, 2), NET_GDR_LEVEL="PXB") == FAR
+
+
+def test_a_topology_file_brings_a_guests_devices_together(tmp_path, watch):
+    node = flat_guest(tmp_path)
+    seen = watch(node)
+    assert verdict(seen) == FAR
+    assert verdict(seen, TOPO_FILE="/home/job/topo.xml") == ON
+    assert verdict(seen, plugin=Library(path="/lib/libnccl-net.so"))[0] == "unknown"
+    node.write({FILE: paired(node)})
+    assert verdict(seen.minute()) == ON
+    assert [gpu.distance(seen.layout.nics[0]).name for gpu in seen.layout.gpus] == ["PIX", "PHB"]
+
+
+def test_the_file_that_nccl_conf_names(tmp_path, watch):
+    node = flat_guest(tmp_path)
+    seen = watch(node, {LIBRARIES: LibraryFacts(settings={"NCCL_TOPO_FILE": Setting("/opt/topo.xml")})})
+    assert "missing" in seen.sample.gaps[0]
+    node.write({"opt/topo.xml": paired(node, 'gdr="0"', 'gdr="0"')})
+    assert verdict(seen.minute(), TOPO_FILE="/opt/topo.xml") == ("disabled", "disabled_by_config")
+    assert verdict(seen) == ON  # a container that lacks the host's nccl.conf
+
+
+def test_a_broken_file_is_reported_and_distance_is_not_blamed(tmp_path, watch):
+    node = flat_guest(tmp_path)
+    node.write({FILE: "<system><cpu"})
+    seen = watch(node)
+    assert "not XML" in seen.sample.gaps[0]
+    assert verdict(seen) == ON
+
+
+def test_the_gdr_attribute_overrides_the_module_test(tmp_path, watch):
+    node = flat_guest(tmp_path)
+    node.write({FILE: paired(node, 'gdr="0"', 'gdr="1"')})
+    assert verdict(watch(node)) == ("partial", "disabled_by_config")
+    (node.root / NV_MEM).unlink()
+    node.write({FILE: paired(node), "proc/driver/nvidia/version": PROPRIETARY})
+    assert verdict(watch(node), (2, 21, 5)) == ("disabled", "nccl_too_old_for_host")
+    node.write({FILE: paired(node, 'gdr="1"', 'gdr="1"')})
+    assert verdict(watch(node), (2, 21, 5)) == ON
+    (node.root / "sys/module/nvidia_peermem/version").unlink()
+    assert verdict(watch(node), (2, 21, 5)) == ("disabled", "no_peer_memory")
+
+
+def test_an_unread_bus_is_blind(tmp_path, watch):
+    assert judged(watch(flat_guest(tmp_path), {TOPOLOGY: SourceState.TIMED_OUT})).blind
