@@ -1,4 +1,4 @@
-"""The shapes of a rule, a recorder and an amendment. `index` lists them all."""
+"""The shapes of a rule, a recorder, an annotator and an amendment. `index` lists them all."""
 
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
@@ -19,6 +19,8 @@ class Context(Struct, frozen=True):
     history: History
     config: Config
     now: Moment
+    findings: tuple[Finding, ...] = ()  # these two are filled in once the rules have run
+    blind: tuple[Blind, ...] = ()
 
 
 class Rule(Struct, frozen=True):
@@ -37,6 +39,14 @@ class Recorder(Struct, Generic[T], frozen=True):
 
     memory: Memory[T]
     update: Callable[[T, Context], T]
+    after_rules: bool = False  # it runs after them instead, and sees their findings
+
+
+class Annotator(Struct, frozen=True):
+    """Offers more lines of evidence for a finding of any rule's. It changes nothing else about it."""
+
+    name: str
+    evidence: Callable[[Finding, Context], Iterable[str]]
 
 
 class Amendment(Struct, Generic[T, Request], frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client.metrics_core import Metric
 
-from gdrwatch.model.gpu import GPU, Gpu
+from gdrwatch.model.gpu import GPU, FabricState, Gpu
 from gdrwatch.model.report import Report
 from gdrwatch.outputs.metrics.families import Collector, gauge
 
@@ -43,7 +43,22 @@ def _use(report: Report) -> Iterator[Metric]:
     )
 
 
+def _nvlink(report: Report) -> Iterator[Metric]:
+    gpus = _gpus(report)
+    yield gauge(
+        "gpu_nvlinks_up",
+        "How many of the GPU's NVLinks are active.",
+        [(key, sum(g.nvlinks.values()) if g.nvlinks else None) for key, g in gpus],
+    )
+    yield gauge(
+        "gpu_fabric_ready",
+        "Whether the GPU has joined its NVSwitch fabric, if it has one.",
+        [(key, g.fabric is FabricState.READY) for key, g in gpus if g.fabric not in (None, FabricState.NONE)],
+    )
+
+
 COLLECTORS = (
+    Collector(lambda report: [(g.nvlinks, g.fabric) for _, g in _gpus(report)], _nvlink, GPU),
     Collector(
         lambda report: [
             (g.uuid, g.name, g.pci_address, g.memory_total_bytes, g.bar1_total_bytes) for _, g in _gpus(report)

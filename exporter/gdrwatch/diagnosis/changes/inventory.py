@@ -1,0 +1,60 @@
+"""A node's software and settings as named values. None is a value that could not be read."""
+
+from collections.abc import Iterator
+
+from gdrwatch.model.changes import NONE, Aspect, Item
+from gdrwatch.model.facts import Facts
+from gdrwatch.model.host import HOST, Flavour, HostFacts
+from gdrwatch.model.nccl import LIBRARIES, LibraryFacts, Origin, version_text
+from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.sshd import SSHD
+
+Values = Iterator[tuple[Item, str | None]]
+
+
+def software(facts: Facts) -> Values:
+    if host := facts.get(HOST):
+        yield from _host(host, complete=not facts.reading(HOST).gaps)
+    if rdma := facts.get(RDMA):
+        for device in rdma.devices:
+            yield Item(Aspect.FIRMWARE, "firmware", device.name), device.firmware
+    if libraries := facts.get(LIBRARIES):
+        yield from _nccl(libraries)
+    if sshd := facts.get(SSHD):
+        for listener in sshd.listeners:
+            if not listener.guest:
+                limits, grace = listener.limits, listener.login_grace
+                per_source = {True: "set", False: NONE, None: None}[listener.per_source_limit]
+                yield Item(Aspect.SSHD, "MaxStartups", listener.name), limits and f"{limits.begin}:{limits.full}"
+                yield Item(Aspect.SSHD, "MaxStartups rate", listener.name), text(limits and limits.rate)
+                yield Item(Aspect.SSHD, "LoginGraceTime", listener.name), text(grace)
+                yield Item(Aspect.SSHD, "PerSourceMaxStartups", listener.name), per_source
+
+
+def text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _host(host: HostFacts, complete: bool) -> Values:
+    yield Item(Aspect.KERNEL, "kernel"), host.kernel
+    yield Item(Aspect.OFED, "OFED"), host.ofed or NONE
+    yield Item(Aspect.DRIVER, "NVIDIA driver"), host.driver.version if host.driver else NONE
+    if driver := host.driver:
+        flavour = None if driver.flavour is Flavour.UNKNOWN else str(driver.flavour)
+        denial = "deny" if driver.denies_gdr else "allow" if complete else None
+        yield Item(Aspect.DRIVER, "NVIDIA driver flavour"), flavour
+        yield Item(Aspect.DRIVER, "GrdmaPciTopoCheckOverride"), denial
+    yield Item(Aspect.PEERMEM, "nvidia_peermem"), host.peermem_version if host.peermem_loaded else NONE
+    clients = [path.split("/")[-2] for path in host.peer_files if "/memory_peers/" in path]
+    yield Item(Aspect.PEERMEM, "/sys/kernel/mm/memory_peers"), ", ".join(clients) or NONE
+    for name, value in host.peermem_parameters.items():
+        yield Item(Aspect.PEERMEM, f"nvidia_peermem.{name}"), value
+
+
+def _nccl(facts: LibraryFacts) -> Values:
+    settings = " ".join(f"{name}={setting.value}" for name, setting in sorted(facts.settings.items()))
+    yield Item(Aspect.NCCL, "/etc/nccl.conf"), None if facts.settings_error else settings or NONE
+    # Given libraries are left out: they follow the command line, and not the node.
+    versions = [entry.library.version for entry in facts.libraries if entry.origin is Origin.SYSTEM]
+    installed = ", ".join(sorted({str(version_text(version)) for version in versions}))
+    yield Item(Aspect.NCCL, "system NCCL"), None if None in versions else installed or NONE
