@@ -49,8 +49,9 @@ def main():
             for recorder in pcie.RECORDERS:
                 record = recorder.update(history.get(recorder.memory), Context(facts, history, config, Moment(0, 0)))
                 history = history.replacing(recorder.memory, record)
+            context = Context(facts, history, config, Moment(0, 0))
             for rule in pcie.RULES:
-                list(rule.judge(Context(facts, history, config, Moment(0, 0))))
+                list(rule.judge(context))
 
         report("roles and PCIe rules, each pass", judge)
 

@@ -130,6 +130,7 @@ class Node:
         files = dict(zip(("class", "vendor", "device"), identity, strict=True))
         files |= {"numa_node": numa, "config": config_space(kind, acs), "power/runtime_status": "active"}
         files |= {f"{which}_link_speed": f"{speed:.1f} GT/s PCIe" for which in ("max", "current")}
+        files["power/control"] = "on" if kind == "endpoint" else "auto"
         files |= {f"{which}_link_width": width for which in ("max", "current")}
         self._create(folder, files | {f"aer_dev_{name}": aer_text(name).strip() for name in _AER})
         self._link(f"sys/bus/pci/devices/{address}", folder)

@@ -174,7 +174,7 @@ def test_errors_count_only_while_recent(tmp_path, watch):
 
 def test_a_sleeping_device_is_not_woken(tmp_path, watch):
     node = eight_rails(tmp_path)
-    node.set_pci(GPU2, **{"power/runtime_status": "suspended"})
+    node.set_pci(GPU2, **{"power/control": "auto", "power/runtime_status": "suspended"})
     widths = series(watch(node).report, "gdrwatch_pcie_link_width")
     assert (GPU2,) not in widths
     assert widths[node.gpus[0],] == 16
