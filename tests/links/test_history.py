@@ -1,0 +1,155 @@
+"""What is remembered of ports, through restarts, reboots, renames and `accept`."""
+
+import pytest
+
+from gdrwatch.model.control import ControlError
+from gdrwatch.model.facts import SourceState
+from gdrwatch.model.rdma import RDMA
+from tests.support.layouts import EDR, HDR, NDR, with_management
+from tests.support.nodes import rdma_port
+
+DOWN = {"state": "1: DOWN", "phys_state": "2: Polling"}
+UP = {"state": "4: ACTIVE", "phys_state": "5: LinkUp"}
+
+
+def down(subject, cause="no_link", severity="critical"):
+    return {("rdma_port_down", subject, cause, severity)}
+
+
+def rename(node, old, new):
+    link = node.root / "sys/class/infiniband" / old
+    folder = link.resolve()
+    link.unlink()
+    link.with_name(new).symlink_to(folder.rename(folder.with_name(new)))
+
+
+def test_a_port_that_does_not_come_back_after_a_reboot_pages_once_it_has_had_its_time(watching):
+    watch = watching()
+    watch.node.set_port("mlx5_3", **DOWN)
+    watch.node.write({"proc/uptime": "40.11 300.00\n"})
+    watch.restart()
+    assert watch.step() == set()
+    watch.node.set_port("mlx5_4", **DOWN)
+    assert watch.step() == down("mlx5_4/1"), "it had come up since the boot"
+    watch.node.write({"proc/uptime": "240.11 900.00\n"})
+    assert watch.step() == down("mlx5_3/1") | down("mlx5_4/1")
+
+
+def test_a_renamed_device_keeps_its_history(watching):
+    watch = watching()
+    rename(watch.node, "mlx5_3", "ibp94s0")
+    watch.restart()
+    assert watch.step() == set()
+    assert not watch.is_blind("rdma_port_down", "mlx5_3/1")
+    rename(watch.node, "ibp94s0", "rail3")
+    watch.node.set_port("rail3", **DOWN)
+    assert watch.step() == down("rail3/1")
+
+
+def test_when_the_names_shift_the_missing_adapter_is_named_by_its_address(watching):
+    watch = watching()
+    folder = watch.node.root / watch.node.pci("mlx5_6") / "infiniband/mlx5_6"
+    (watch.node.root / "sys/class/infiniband/mlx5_6").unlink()
+    rename(watch.node, "mlx5_7", "mlx5_6")
+    for _ in range(2):
+        watch.restart()
+        assert watch.step() == down(f"{watch.node.address['mlx5_6']}/1", "vanished")
+    (watch.node.root / "sys/class/infiniband/mlx5_7").symlink_to(folder)
+    assert watch.step() == set()
+
+
+def test_a_new_adapter_is_held_to_the_old_ones_rate_but_not_to_its_flaps(watching):
+    watch = watching()
+    watch.node.add("mlx5_3", link_downed=5)
+    assert watch.step() == {("rdma_link_flapping", "mlx5_3/1", "link_drops", "warning")}
+    watch.node.write({"sys/class/infiniband/mlx5_3/node_guid": "a088:c203:ffff:0001\n"})
+    watch.restart()
+    assert watch.step() == set()
+    watch.node.set_port("mlx5_3", rate=HDR)
+    assert watch.step() == {("rdma_link_degraded", "mlx5_3/1", "slower_than_before", "warning")}
+
+
+def test_a_replacement_in_another_slot_ends_the_fault(watching):
+    watch = watching()
+    watch.node.remove("mlx5_3")
+    assert watch.step() == down("mlx5_3/1", "vanished")
+    watch.node.write(rdma_port("ibp7s0", rate=NDR))
+    assert watch.step() == set()
+
+
+def test_what_cannot_be_seen_is_neither_a_fault_nor_a_recovery(watching):
+    watch = watching()
+    watch.node.set_port("mlx5_1", state="garbled")
+    watch.node.remove("mlx5_2")
+    watch.node.write({"sys/module/ib_core/parameters/netns_mode": "N\n"})
+    watch.node.write({f"sys/bus/pci/drivers/mlx5_core/{watch.node.address['mlx5_2']}/vendor": "0x15b3\n"})
+    watch.restart(sources={"rdma": {"exclude_devices": ["mlx5_3"]}}, expect={"rails": 8})
+    assert watch.step() == set()
+    assert [n for n in range(8) if watch.is_blind("rdma_port_down", f"mlx5_{n}/1")] == [1, 2, 3]
+    with pytest.raises(ControlError, match="mlx5_1/1 cannot be read"):
+        watch.accept()
+    watch.given[RDMA] = SourceState.TIMED_OUT
+    assert watch.step() == set()
+    assert watch.is_blind("rdma_port_down", "mlx5_0/1") and watch.is_blind("rdma_errors", "mlx5_0/1")
+
+
+def test_virtual_functions_come_and_go(watching):
+    files = rdma_port("mlx5_20") | {"sys/class/infiniband/mlx5_20/device/physfn/vendor": "0x15b3\n"}
+    watch = watching(prepare=lambda node: node.write(files))
+    watch.node.set_port("mlx5_20", **DOWN)
+    assert watch.step() == set()
+    (watch.node.root / "sys/class/infiniband/mlx5_20").rename(watch.node.root / "gone")
+    assert watch.step() == watch.found("info") == set()
+
+
+def test_soft_roce_is_not_judged_by_its_claimed_rate(watching):
+    def soften(node):
+        node.write({f"sys/class/infiniband/{rail}/parent": "eth0\n" for rail in node.rails})
+
+    watch = watching(prepare=soften, expect={"rate": 400})
+    watch.node.set_port("mlx5_3", rate="2.5 Gb/sec (1X SDR)")
+    assert watch.step() == set()
+
+
+def test_management_ports_never_page(watching):
+    watch = watching(with_management)
+    watch.node.set_port("mlx5_8", rate=EDR)
+    watch.node.set_port("mlx5_9", **DOWN)
+    assert watch.step() == down("mlx5_9/1", severity="warning")
+    watch.node.remove("mlx5_9")
+    assert watch.step() == down("mlx5_9/1", "vanished", "warning")
+
+
+def test_accept_takes_today_as_right_and_goes_on_watching(watching):
+    watch = watching()
+    watch.node.remove("mlx5_0")
+    watch.node.set_port("mlx5_1", **DOWN)
+    watch.node.set_port("mlx5_2", rate=HDR)
+    watch.node.add("mlx5_3", link_downed=9)
+    (watch.node.root / "sys/bus/pci/devices" / watch.node.gpus[0]).unlink()
+    assert len(watch.step()) == 5
+    assert watch.accept() == (
+        "Accepted 7 GPUs and 6 active ports. No longer expected: mlx5_0/1, mlx5_1/1. "
+        "Slower than before: mlx5_2/1 (200 Gb/s)."
+    )
+    assert watch.step() == set()
+    watch.restart()
+    assert watch.step() == set()
+    assert not any(f.id == "rdma_port_down" for f in watch.report.findings)
+    watch.node.set_port("mlx5_1", **UP)
+    watch.step()
+    watch.node.set_port("mlx5_1", **DOWN)
+    watch.node.set_port("mlx5_2", rate=EDR)
+    assert watch.step() == down("mlx5_1/1") | {("rdma_link_degraded", "mlx5_2/1", "slower_than_before", "warning")}
+
+
+def test_expect_outranks_history_and_accept(watching):
+    watch = watching(expect={"rails": 7, "rate": 200, "gpus": 7})
+    watch.node.set_port("mlx5_1", **DOWN)
+    watch.node.set_port("mlx5_2", rate=HDR)
+    (watch.node.root / "sys/bus/pci/devices" / watch.node.gpus[0]).unlink()
+    assert watch.step() == set()
+    watch.node.set_port("mlx5_4", **DOWN)
+    assert watch.step() == down("mlx5_1/1") | down("mlx5_4/1")
+    assert "expect.rails" in watch.accept()
+    assert watch.step() == {("rails_missing", "rails", "fewer_than_expected", "critical")}
