@@ -47,6 +47,8 @@ groups:
 
       - alert: GdrwatchBandwidthDrop
         expr: gdrwatch:finding:nodes{id="bandwidth_drop"}
+        labels:
+          severity: critical
         annotations:
           summary: |-
             A port is slower than it should be: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
@@ -69,6 +71,58 @@ groups:
             See the runbook.
             {{- end -}}
           runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchBandwidthDrop.md'
+
+      - alert: GdrwatchEnvDrift
+        expr: gdrwatch:finding:nodes{id="env_drift"}
+        annotations:
+          summary: |-
+            Ranks of one job have different settings: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: Ranks must agree on how they communicate. When they do not, the job can hang, crash or quietly take a slow path.
+          command: sudo gdrwatch check
+          fix: Set the variable in one place that every rank inherits (mpirun needs -x for remote ranks). If it is meant to differ, list it under sources.jobs.per_rank_variables.
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchEnvDrift.md'
+
+      - alert: GdrwatchGdrAtRisk
+        expr: gdrwatch:finding:nodes{id="gdr_at_risk"}
+        annotations:
+          summary: |-
+            A recent job's NCCL would now run without GPUDirect RDMA: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: 'A job used this NCCL library here in the last 30 days, and the host has since changed so that the same library would no longer get GPUDirect RDMA. Nothing is slow yet: it will be when that job comes back.'
+          command: |-
+            {{- if eq $labels.cause "no_peer_memory" -}}
+            sudo modprobe nvidia_peermem
+            {{- else if eq $labels.cause "disabled_by_config" -}}
+            grep -H NCCL_ /etc/nccl.conf ~/.nccl.conf
+            {{- else if eq $labels.cause "nic_too_far" -}}
+            nvidia-smi topo -m
+            {{- else if eq $labels.cause "denied_by_driver" -}}
+            grep -r GrdmaPciTopoCheckOverride /etc/modprobe.d /proc/driver/nvidia/params
+            {{- else -}}
+            ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "nccl_too_old_for_host" -}}
+            Use NCCL 2.23.4 or later, which also looks in /sys/module/nvidia_peermem. Replace the copy that the job loads, which is often the one from pip (nvidia-nccl-cu12). NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ, NCCL_DMABUF_ENABLE, NCCL_IB_CUDA_SUPPORT and peerdirect_support will not help, and a fast ib_write_bw --use_cuda proves nothing here.
+            {{- else if eq $labels.cause "old_plugin" -}}
+            Upgrade the net plugin (it usually comes with HPC-X), or set NCCL_NET_PLUGIN=none and use NCCL 2.23.4 or later. NCCL_NET_GDR_LEVEL and peerdirect_support will not help, nor will a newer NCCL under this plugin.
+            {{- else if eq $labels.cause "no_peer_memory" -}}
+            Load nvidia_peermem, add it to /etc/modules-load.d so that it survives a reboot, and restart running jobs. If it fails with 'Invalid argument', rebuild the NVIDIA driver after installing OFED. The open driver's DMA-BUF is the other route. NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ and peerdirect_support will not help.
+            {{- else if eq $labels.cause "disabled_by_config" -}}
+            Remove the setting that the evidence names, from the place that it names, and restart the job. Reloading nvidia_peermem or upgrading NCCL will not help while it is set.
+            {{- else if eq $labels.cause "nic_too_far" -}}
+            Let each GPU use the NIC on its own PCIe switch (see NCCL_IB_HCA); in a virtual machine, give NCCL the provider's topology file. NCCL_NET_GDR_LEVEL=SYS forces GDR, but across sockets that can be slower than none. Reloading nvidia_peermem will not help.
+            {{- else if eq $labels.cause "denied_by_driver" -}}
+            Remove NVreg_GrdmaPciTopoCheckOverride=2 from the nvidia module's options and reload the driver. No NCCL variable will help.
+            {{- else -}}
+            Run the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV, and run 'gdrwatch check' on the node while it runs.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchGdrAtRisk.md'
 
       - alert: GdrwatchGdrDisabled
         expr: gdrwatch:finding:nodes{id="gdr_disabled"}
@@ -161,6 +215,39 @@ groups:
           fix: Nothing, as a rule. NCCL_NET_GDR_READ=1 forces it on; measure before you keep that.
           runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchGdrSendStaged.md'
 
+      - alert: GdrwatchGpuError
+        expr: gdrwatch:finding:nodes{id="gpu_error"}
+        annotations:
+          summary: |-
+            The driver reports a GPU fault: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The NVIDIA driver logged an Xid that points at the GPU or its link, not at an application. Jobs on this GPU crash or hang, and their ranks on other nodes time out. Xids that applications cause never raise this.
+          command: |-
+            {{- if eq $labels.cause "memory" -}}
+            sudo gdrwatch check
+            {{- else if eq $labels.cause "nvlink" -}}
+            sudo gdrwatch check
+            {{- else -}}
+            sudo dmesg -T | grep -E 'NVRM|SXid'
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "fell_off_bus" -}}
+            Drain the node, save nvidia-bug-report.sh's output, and power-cycle it. If it happens again, have the GPU's seating, riser and power checked. Restarting the job or nvidia-smi -r will not help: the driver cannot reach the GPU.
+            {{- else if eq $labels.cause "memory" -}}
+            Drain the node and reset the GPU (nvidia-smi -r -i <address>), or reboot. That retires the bad memory. Replace the GPU if remapping has failed or errors return. Restarting the job without a reset may land it on the same memory.
+            {{- else if eq $labels.cause "nvlink" -}}
+            Drain the node and reset the GPU (nvidia-smi -r -i <address>), or reboot. If the same link fails again, have the GPU board or the NVLink bridge checked. NCCL_P2P_DISABLE only hides it, at a large cost in speed.
+            {{- else if eq $labels.cause "firmware" -}}
+            Drain the node and reset the GPU (nvidia-smi -r -i <address>), or reboot. If it returns, save nvidia-bug-report.sh's output and try the branch's latest driver. Killing processes will not help, and nvidia-smi itself may hang.
+            {{- else if eq $labels.cause "reset_required" -}}
+            Drain the node and reset the GPU (nvidia-smi -r -i <address>), or reboot. The quoted line says which the driver wants; the Xid before it gives the reason. Restarting the job will not help.
+            {{- else -}}
+            Look the number up in NVIDIA's Xid catalogue. Act on it if it returns under different jobs.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchGpuError.md'
+
       - alert: GdrwatchGpusMissing
         expr: gdrwatch:finding:nodes{id="gpus_missing"}
         annotations:
@@ -188,6 +275,24 @@ groups:
             {{- end -}}
           runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchGpusMissing.md'
 
+      - alert: GdrwatchIommuFault
+        expr: gdrwatch:finding:nodes{id="iommu_fault"}
+        annotations:
+          summary: |-
+            The IOMMU blocked a GPU or an RDMA adapter: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The IOMMU refused a transfer by a GPU or an RDMA adapter. With GPUDirect RDMA that usually means that transfers between the two are being translated, and NCCL hangs or fails with a protection error.
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "dma_blocked" -}}
+            On bare metal, boot with iommu=pt and turn ACS off on the switches between GPUs and adapters. A single fault as a job is killed needs nothing. NCCL_P2P_DISABLE and NCCL_NET_GDR_LEVEL=LOC only hide it, at a large cost in speed.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchIommuFault.md'
+
       - alert: GdrwatchIommuTranslation
         expr: gdrwatch:finding:nodes{id="iommu_translation"}
         annotations:
@@ -200,6 +305,36 @@ groups:
           command: sudo gdrwatch check
           fix: Add iommu=pt (on Arm, iommu.passthrough=1) to the kernel's command line, and reboot. NCCL settings will not help.
           runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchIommuTranslation.md'
+
+      - alert: GdrwatchJobSetup
+        expr: gdrwatch:finding:nodes{id="job_setup"}
+        annotations:
+          summary: |-
+            A job is set up in a way that costs speed or safety: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "rdma_off" -}}
+            Remove the setting, unless it works round a fault that you know of, and restart the job.
+            {{- else if eq $labels.cause "obsolete_setting" -}}
+            Remove the setting, or use the one that replaced it. Changing its value will not help: this NCCL never reads it.
+            {{- else if eq $labels.cause "ineffective_setting" -}}
+            Correct the value as the evidence says, or remove the setting.
+            {{- else if eq $labels.cause "hca_selection" -}}
+            List exactly the active compute rails. The second = asks for whole names rather than prefixes.
+            {{- else if eq $labels.cause "low_memlock" -}}
+            Lift the limit where the job starts: LimitMEMLOCK=infinity for slurmd or the container runtime, PropagateResourceLimitsExcept=MEMLOCK in slurm.conf, or --ulimit memlock=-1 for Docker. The limit in your login shell says nothing about the job's.
+            {{- else if eq $labels.cause "mixed_mpi" -}}
+            Make PATH and LD_LIBRARY_PATH name one MPI installation, the one that mpirun comes from.
+            {{- else if eq $labels.cause "temporary_library" -}}
+            Install the library where it survives a reboot and the cleaning of temporary folders.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchJobSetup.md'
 
       - alert: GdrwatchNcclFailure
         expr: gdrwatch:finding:nodes{id="nccl_failure"}
@@ -325,6 +460,96 @@ groups:
           fix: Make every rank load the same libnccl; launchers often drop LD_LIBRARY_PATH on remote nodes. If these logs are of separate runs, explain each on its own.
           runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNcclVersionMismatch.md'
 
+      - alert: GdrwatchNicError
+        expr: gdrwatch:finding:nodes{id="nic_error"}
+        annotations:
+          summary: |-
+            An RDMA adapter reports a fault: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The mlx5 driver logged that an adapter's firmware stopped answering, that it is too hot, or that its slot gives too little power. The port may still be up, but the adapter can slow down or shut itself off.
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "firmware" -}}
+            Restart jobs that used the adapter, since its reset ends their connections. If it returns, drain the node, power-cycle it and update the adapter's firmware. A new cable or a longer NCCL_IB_TIMEOUT will not help.
+            {{- else if eq $labels.cause "overheating" -}}
+            Check the fans and the airflow over the adapter and its transceiver; mget_temp reads its sensor. Resetting the port will not help for long.
+            {{- else if eq $labels.cause "insufficient_power" -}}
+            Move the adapter to a slot that gives it enough power, or connect its auxiliary power. Some boards only advertise too little, which a BIOS update corrects. Reloading the driver will not help.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNicError.md'
+
+      - alert: GdrwatchNvlinkDown
+        expr: gdrwatch:finding:nodes{id="nvlink_down"}
+        annotations:
+          summary: |-
+            An NVLink that was up is down: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: A GPU has lost NVLinks that were up before. NCCL fails, or moves that GPU's traffic over fewer links or PCIe, and the slowest GPU sets the pace of the whole job.
+          command: sudo gdrwatch check
+          fix: |-
+            {{- if eq $labels.cause "link_inactive" -}}
+            Check that Fabric Manager runs, if the node has NVSwitches. Then drain the node and reboot it; if the links stay down, have the GPU board or the bridge checked. If they were removed on purpose, run 'gdrwatch accept'. No NCCL setting brings a link back.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNvlinkDown.md'
+
+      - alert: GdrwatchNvlinkFabricDown
+        expr: gdrwatch:finding:nodes{id="nvlink_fabric_down"}
+        annotations:
+          summary: |-
+            GPUs have not joined their NVLink fabric: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: GPUs behind NVSwitches must register with Fabric Manager. Until they have, they look healthy in nvidia-smi, but CUDA fails to start with error 802, 'system not yet initialized'.
+          command: |-
+            {{- if eq $labels.cause "not_registered" -}}
+            systemctl status nvidia-fabricmanager
+            {{- else if eq $labels.cause "registration_failed" -}}
+            nvidia-smi -q | grep -A 4 Fabric
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "not_registered" -}}
+            Start nvidia-fabricmanager, whose version must be exactly the driver's, and read /var/log/fabricmanager.log if it stops. In an NVLink rack it runs on the switch trays instead. Reinstalling CUDA or NCCL will not help.
+            {{- else if eq $labels.cause "registration_failed" -}}
+            Read /var/log/fabricmanager.log for the reason. Then drain the node, stop Fabric Manager, reset the GPUs with nvidia-smi -r and start it again, or reboot. Restarting Fabric Manager without the reset rarely helps.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNvlinkFabricDown.md'
+
+      - alert: GdrwatchNvswitchError
+        expr: gdrwatch:finding:nodes{id="nvswitch_error"}
+        annotations:
+          summary: |-
+            An NVSwitch reports a fatal error: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
+            {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
+            {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
+            {{- with $labels.cause }}, cause {{ . }}{{ end }}
+          description: The NVSwitch driver logged a fatal SXid. Traffic between GPUs through that switch has stopped.
+          command: |-
+            {{- if eq $labels.cause "fatal_sxid" -}}
+            sudo dmesg -T | grep -E 'NVRM|SXid'
+            {{- else -}}
+            sudo gdrwatch check
+            {{- end -}}
+          fix: |-
+            {{- if eq $labels.cause "fatal_sxid" -}}
+            Drain the node and reboot it, or stop Fabric Manager, reset all GPUs and NVSwitches together with nvidia-smi -r, and start it again. If the same link fails again, have the GPU board checked. Restarting the job, or Fabric Manager alone, will not help.
+            {{- else -}}
+            See the runbook.
+            {{- end -}}
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchNvswitchError.md'
+
       - alert: GdrwatchPcieErrors
         expr: gdrwatch:finding:nodes{id="pcie_errors"}
         annotations:
@@ -337,7 +562,7 @@ groups:
           command: sudo gdrwatch check
           fix: |-
             {{- if eq $labels.cause "uncorrectable" -}}
-            Data or a request was lost. Drain the node, and reseat the card and its riser; replace them if it recurs. Booting with pci=noaer only hides the errors.
+            Data was lost. Drain the node and reseat the card and its riser; replace them if it recurs. Booting with pci=noaer only hides the errors.
             {{- else if eq $labels.cause "corrected" -}}
             The signal is poor. When the job ends, reseat the card, its riser and its cables. Booting with pci=noaer only hides the errors.
             {{- else if eq $labels.cause "replays" -}}
@@ -744,9 +969,24 @@ groups:
             {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
             {{- with $labels.cause }}, cause {{ . }}{{ end }}
           description: The job logged nothing for minutes before its first training step, while its GPUs were held.
-          command: py-spy dump --native --pid PID
+          command: |-
+            {{- if eq $labels.cause "computing" -}}
+            sudo gdrwatch check
+            {{- else if eq $labels.cause "reading" -}}
+            sudo gdrwatch check
+            {{- else if eq $labels.cause "waiting_for_peers" -}}
+            sudo gdrwatch check
+            {{- else -}}
+            py-spy dump --native --pid PID
+            {{- end -}}
           fix: |-
-            {{- if eq $labels.cause "network_up" -}}
+            {{- if eq $labels.cause "computing" -}}
+            Dump the busiest process's stack. The usual causes are initialising weights on the CPU, and compiling. Tuning NCCL or the fabric will not help.
+            {{- else if eq $labels.cause "reading" -}}
+            See which files it reads, and how fast their file system answers. Stage the data or checkpoint locally. Tuning NCCL will not help.
+            {{- else if eq $labels.cause "waiting_for_peers" -}}
+            The cause is probably on another node: find the one where this job is computing or reading, or is missing. If all of them wait, check the rendezvous address, NCCL_SOCKET_IFNAME and the firewall.
+            {{- else if eq $labels.cause "network_up" -}}
             Look at the job's own code between these two lines. The usual causes are initialising weights on the CPU, loading data or a checkpoint, and compiling. During the stall, a busy core means computing; dump the stack of the busiest rank. Tuning NCCL or the fabric is unlikely to help: the connections were already made.
             {{- else if eq $labels.cause "network_setup" -}}
             Set-up waits for the last rank, so first find the one that arrived late: compare the first stamps of every rank's log. If all were on time, check name resolution, NCCL_SOCKET_IFNAME and the firewall.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from alerts.generate.advice import CHECK, alert_name, fields, filled
+from alerts.generate.advice import CHECK, alert_name, fields, filled, is_raised
 from alerts.generate.yaml_text import NOTICE
 from gdrwatch.model.findings import Advice, FindingKind, Scope, Severity
 
@@ -64,7 +64,7 @@ def runbook(kind: FindingKind) -> str:
         _prose(kind.meaning),
         f"The finding is `{kind.id}`. The alert ends when the daemon sees it gone, not when it loses sight of it.",
         "## Impact",
-        f"{_WHOSE[kind.scope]} {_WHO_HEARS[kind.severity]}",
+        f"{_WHOSE[kind.scope]} {'The alert is critical, and pages.' if is_raised(kind) else _WHO_HEARS[kind.severity]}",
         "## Diagnosis",
         *_diagnosis(kind),
         "## Fix",

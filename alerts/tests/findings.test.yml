@@ -14,6 +14,22 @@ tests:
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1"}
         values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="env_drift",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_at_risk",severity="warning",scope="node",subject="mlx5_0/1",cause="nccl_too_old_for_host"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_at_risk",severity="warning",scope="node",subject="mlx5_0/1",cause="old_plugin"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_at_risk",severity="warning",scope="node",subject="mlx5_0/1",cause="no_peer_memory"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_at_risk",severity="warning",scope="node",subject="mlx5_0/1",cause="disabled_by_config"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_at_risk",severity="warning",scope="node",subject="mlx5_0/1",cause="nic_too_far"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_at_risk",severity="warning",scope="node",subject="mlx5_0/1",cause="denied_by_driver"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_at_risk",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1",cause="nccl_too_old_for_host"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1",cause="old_plugin"}
@@ -44,13 +60,45 @@ tests:
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_send_staged",severity="warning",scope="job",subject="slurm:42"}
         values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpu_error",severity="critical",scope="node",subject="mlx5_0/1",cause="fell_off_bus"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpu_error",severity="critical",scope="node",subject="mlx5_0/1",cause="memory"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpu_error",severity="critical",scope="node",subject="mlx5_0/1",cause="nvlink"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpu_error",severity="critical",scope="node",subject="mlx5_0/1",cause="firmware"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpu_error",severity="critical",scope="node",subject="mlx5_0/1",cause="reset_required"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpu_error",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpus_missing",severity="critical",scope="node",subject="mlx5_0/1",cause="fewer_than_expected"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpus_missing",severity="critical",scope="node",subject="mlx5_0/1",cause="fewer_than_before"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpus_missing",severity="critical",scope="node",subject="mlx5_0/1"}
         values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="iommu_fault",severity="warning",scope="node",subject="mlx5_0/1",cause="dma_blocked"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="iommu_fault",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="iommu_translation",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42",cause="rdma_off"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42",cause="obsolete_setting"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42",cause="ineffective_setting"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42",cause="hca_selection"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42",cause="low_memlock"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42",cause="mixed_mpi"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42",cause="temporary_library"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="critical",scope="job",subject="slurm:42",cause="ib_retry_exceeded"}
         values: 1 stale
@@ -83,6 +131,28 @@ tests:
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_tests_wrong_values",severity="critical",scope="job",subject="slurm:42"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_version_mismatch",severity="warning",scope="job",subject="slurm:42"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nic_error",severity="warning",scope="node",subject="mlx5_0/1",cause="firmware"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nic_error",severity="warning",scope="node",subject="mlx5_0/1",cause="overheating"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nic_error",severity="warning",scope="node",subject="mlx5_0/1",cause="insufficient_power"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nic_error",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvlink_down",severity="critical",scope="node",subject="mlx5_0/1",cause="link_inactive"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvlink_down",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvlink_fabric_down",severity="critical",scope="node",subject="mlx5_0/1",cause="not_registered"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvlink_fabric_down",severity="critical",scope="node",subject="mlx5_0/1",cause="registration_failed"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvlink_fabric_down",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvswitch_error",severity="critical",scope="node",subject="mlx5_0/1",cause="fatal_sxid"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvswitch_error",severity="critical",scope="node",subject="mlx5_0/1"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_errors",severity="warning",scope="node",subject="mlx5_0/1",cause="uncorrectable"}
         values: 1 stale
@@ -206,6 +276,12 @@ tests:
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="sshd_pressure",severity="warning",scope="node",subject="mlx5_0/1"}
         values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42",cause="computing"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42",cause="reading"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42",cause="waiting_for_peers"}
+        values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42",cause="network_up"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="startup_stall",severity="warning",scope="job",subject="slurm:42",cause="network_setup"}
@@ -243,7 +319,7 @@ tests:
               job: gdrwatch
               instance: gpu01:9400
               id: bandwidth_drop
-              severity: warning
+              severity: critical
               scope: node
               subject: mlx5_0/1
               cause: adapter_or_pcie
@@ -257,7 +333,7 @@ tests:
               job: gdrwatch
               instance: gpu01:9400
               id: bandwidth_drop
-              severity: warning
+              severity: critical
               scope: node
               subject: mlx5_0/1
               cause: gpu_path
@@ -271,7 +347,7 @@ tests:
               job: gdrwatch
               instance: gpu01:9400
               id: bandwidth_drop
-              severity: warning
+              severity: critical
               scope: node
               subject: mlx5_0/1
             exp_annotations:
@@ -282,6 +358,127 @@ tests:
               runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
       - eval_time: 10s
         alertname: GdrwatchBandwidthDrop
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchEnvDrift
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: env_drift
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'Ranks of one job have different settings: slurm:42 on gpu01:9400'
+              description: Ranks must agree on how they communicate. When they do not, the job can hang, crash or quietly take a slow path.
+              command: sudo gdrwatch check
+              fix: Set the variable in one place that every rank inherits (mpirun needs -x for remote ranks). If it is meant to differ, list it under sources.jobs.per_rank_variables.
+              runbook_url: docs/runbooks/GdrwatchEnvDrift.md
+      - eval_time: 10s
+        alertname: GdrwatchEnvDrift
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGdrAtRisk
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_at_risk
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: nccl_too_old_for_host
+            exp_annotations:
+              summary: 'A recent job''s NCCL would now run without GPUDirect RDMA: mlx5_0/1 on gpu01:9400, cause nccl_too_old_for_host'
+              description: 'A job used this NCCL library here in the last 30 days, and the host has since changed so that the same library would no longer get GPUDirect RDMA. Nothing is slow yet: it will be when that job comes back.'
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Use NCCL 2.23.4 or later, which also looks in /sys/module/nvidia_peermem. Replace the copy that the job loads, which is often the one from pip (nvidia-nccl-cu12). NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ, NCCL_DMABUF_ENABLE, NCCL_IB_CUDA_SUPPORT and peerdirect_support will not help, and a fast ib_write_bw --use_cuda proves nothing here.
+              runbook_url: docs/runbooks/GdrwatchGdrAtRisk.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_at_risk
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: old_plugin
+            exp_annotations:
+              summary: 'A recent job''s NCCL would now run without GPUDirect RDMA: mlx5_0/1 on gpu01:9400, cause old_plugin'
+              description: 'A job used this NCCL library here in the last 30 days, and the host has since changed so that the same library would no longer get GPUDirect RDMA. Nothing is slow yet: it will be when that job comes back.'
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Upgrade the net plugin (it usually comes with HPC-X), or set NCCL_NET_PLUGIN=none and use NCCL 2.23.4 or later. NCCL_NET_GDR_LEVEL and peerdirect_support will not help, nor will a newer NCCL under this plugin.
+              runbook_url: docs/runbooks/GdrwatchGdrAtRisk.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_at_risk
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: no_peer_memory
+            exp_annotations:
+              summary: 'A recent job''s NCCL would now run without GPUDirect RDMA: mlx5_0/1 on gpu01:9400, cause no_peer_memory'
+              description: 'A job used this NCCL library here in the last 30 days, and the host has since changed so that the same library would no longer get GPUDirect RDMA. Nothing is slow yet: it will be when that job comes back.'
+              command: sudo modprobe nvidia_peermem
+              fix: Load nvidia_peermem, add it to /etc/modules-load.d so that it survives a reboot, and restart running jobs. If it fails with 'Invalid argument', rebuild the NVIDIA driver after installing OFED. The open driver's DMA-BUF is the other route. NCCL_NET_GDR_LEVEL, NCCL_NET_GDR_READ and peerdirect_support will not help.
+              runbook_url: docs/runbooks/GdrwatchGdrAtRisk.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_at_risk
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: disabled_by_config
+            exp_annotations:
+              summary: 'A recent job''s NCCL would now run without GPUDirect RDMA: mlx5_0/1 on gpu01:9400, cause disabled_by_config'
+              description: 'A job used this NCCL library here in the last 30 days, and the host has since changed so that the same library would no longer get GPUDirect RDMA. Nothing is slow yet: it will be when that job comes back.'
+              command: grep -H NCCL_ /etc/nccl.conf ~/.nccl.conf
+              fix: Remove the setting that the evidence names, from the place that it names, and restart the job. Reloading nvidia_peermem or upgrading NCCL will not help while it is set.
+              runbook_url: docs/runbooks/GdrwatchGdrAtRisk.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_at_risk
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: nic_too_far
+            exp_annotations:
+              summary: 'A recent job''s NCCL would now run without GPUDirect RDMA: mlx5_0/1 on gpu01:9400, cause nic_too_far'
+              description: 'A job used this NCCL library here in the last 30 days, and the host has since changed so that the same library would no longer get GPUDirect RDMA. Nothing is slow yet: it will be when that job comes back.'
+              command: nvidia-smi topo -m
+              fix: Let each GPU use the NIC on its own PCIe switch (see NCCL_IB_HCA); in a virtual machine, give NCCL the provider's topology file. NCCL_NET_GDR_LEVEL=SYS forces GDR, but across sockets that can be slower than none. Reloading nvidia_peermem will not help.
+              runbook_url: docs/runbooks/GdrwatchGdrAtRisk.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_at_risk
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: denied_by_driver
+            exp_annotations:
+              summary: 'A recent job''s NCCL would now run without GPUDirect RDMA: mlx5_0/1 on gpu01:9400, cause denied_by_driver'
+              description: 'A job used this NCCL library here in the last 30 days, and the host has since changed so that the same library would no longer get GPUDirect RDMA. Nothing is slow yet: it will be when that job comes back.'
+              command: grep -r GrdmaPciTopoCheckOverride /etc/modprobe.d /proc/driver/nvidia/params
+              fix: Remove NVreg_GrdmaPciTopoCheckOverride=2 from the nvidia module's options and reload the driver. No NCCL variable will help.
+              runbook_url: docs/runbooks/GdrwatchGdrAtRisk.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gdr_at_risk
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'A recent job''s NCCL would now run without GPUDirect RDMA: mlx5_0/1 on gpu01:9400'
+              description: 'A job used this NCCL library here in the last 30 days, and the host has since changed so that the same library would no longer get GPUDirect RDMA. Nothing is slow yet: it will be when that job comes back.'
+              command: ls -d /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem
+              fix: Run the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,ENV, and run 'gdrwatch check' on the node while it runs.
+              runbook_url: docs/runbooks/GdrwatchGdrAtRisk.md
+      - eval_time: 10s
+        alertname: GdrwatchGdrAtRisk
         exp_alerts: []
       - eval_time: 0s
         alertname: GdrwatchGdrDisabled
@@ -508,6 +705,95 @@ tests:
         alertname: GdrwatchGdrSendStaged
         exp_alerts: []
       - eval_time: 0s
+        alertname: GdrwatchGpuError
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpu_error
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: fell_off_bus
+            exp_annotations:
+              summary: 'The driver reports a GPU fault: mlx5_0/1 on gpu01:9400, cause fell_off_bus'
+              description: The NVIDIA driver logged an Xid that points at the GPU or its link, not at an application. Jobs on this GPU crash or hang, and their ranks on other nodes time out. Xids that applications cause never raise this.
+              command: sudo dmesg -T | grep -E 'NVRM|SXid'
+              fix: 'Drain the node, save nvidia-bug-report.sh''s output, and power-cycle it. If it happens again, have the GPU''s seating, riser and power checked. Restarting the job or nvidia-smi -r will not help: the driver cannot reach the GPU.'
+              runbook_url: docs/runbooks/GdrwatchGpuError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpu_error
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: memory
+            exp_annotations:
+              summary: 'The driver reports a GPU fault: mlx5_0/1 on gpu01:9400, cause memory'
+              description: The NVIDIA driver logged an Xid that points at the GPU or its link, not at an application. Jobs on this GPU crash or hang, and their ranks on other nodes time out. Xids that applications cause never raise this.
+              command: sudo gdrwatch check
+              fix: Drain the node and reset the GPU (nvidia-smi -r -i <address>), or reboot. That retires the bad memory. Replace the GPU if remapping has failed or errors return. Restarting the job without a reset may land it on the same memory.
+              runbook_url: docs/runbooks/GdrwatchGpuError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpu_error
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: nvlink
+            exp_annotations:
+              summary: 'The driver reports a GPU fault: mlx5_0/1 on gpu01:9400, cause nvlink'
+              description: The NVIDIA driver logged an Xid that points at the GPU or its link, not at an application. Jobs on this GPU crash or hang, and their ranks on other nodes time out. Xids that applications cause never raise this.
+              command: sudo gdrwatch check
+              fix: Drain the node and reset the GPU (nvidia-smi -r -i <address>), or reboot. If the same link fails again, have the GPU board or the NVLink bridge checked. NCCL_P2P_DISABLE only hides it, at a large cost in speed.
+              runbook_url: docs/runbooks/GdrwatchGpuError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpu_error
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: firmware
+            exp_annotations:
+              summary: 'The driver reports a GPU fault: mlx5_0/1 on gpu01:9400, cause firmware'
+              description: The NVIDIA driver logged an Xid that points at the GPU or its link, not at an application. Jobs on this GPU crash or hang, and their ranks on other nodes time out. Xids that applications cause never raise this.
+              command: sudo dmesg -T | grep -E 'NVRM|SXid'
+              fix: Drain the node and reset the GPU (nvidia-smi -r -i <address>), or reboot. If it returns, save nvidia-bug-report.sh's output and try the branch's latest driver. Killing processes will not help, and nvidia-smi itself may hang.
+              runbook_url: docs/runbooks/GdrwatchGpuError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpu_error
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: reset_required
+            exp_annotations:
+              summary: 'The driver reports a GPU fault: mlx5_0/1 on gpu01:9400, cause reset_required'
+              description: The NVIDIA driver logged an Xid that points at the GPU or its link, not at an application. Jobs on this GPU crash or hang, and their ranks on other nodes time out. Xids that applications cause never raise this.
+              command: sudo dmesg -T | grep -E 'NVRM|SXid'
+              fix: Drain the node and reset the GPU (nvidia-smi -r -i <address>), or reboot. The quoted line says which the driver wants; the Xid before it gives the reason. Restarting the job will not help.
+              runbook_url: docs/runbooks/GdrwatchGpuError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: gpu_error
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'The driver reports a GPU fault: mlx5_0/1 on gpu01:9400'
+              description: The NVIDIA driver logged an Xid that points at the GPU or its link, not at an application. Jobs on this GPU crash or hang, and their ranks on other nodes time out. Xids that applications cause never raise this.
+              command: sudo dmesg -T | grep -E 'NVRM|SXid'
+              fix: Look the number up in NVIDIA's Xid catalogue. Act on it if it returns under different jobs.
+              runbook_url: docs/runbooks/GdrwatchGpuError.md
+      - eval_time: 10s
+        alertname: GdrwatchGpuError
+        exp_alerts: []
+      - eval_time: 0s
         alertname: GdrwatchGpusMissing
         exp_alerts:
           - exp_labels:
@@ -555,6 +841,39 @@ tests:
         alertname: GdrwatchGpusMissing
         exp_alerts: []
       - eval_time: 0s
+        alertname: GdrwatchIommuFault
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: iommu_fault
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: dma_blocked
+            exp_annotations:
+              summary: 'The IOMMU blocked a GPU or an RDMA adapter: mlx5_0/1 on gpu01:9400, cause dma_blocked'
+              description: The IOMMU refused a transfer by a GPU or an RDMA adapter. With GPUDirect RDMA that usually means that transfers between the two are being translated, and NCCL hangs or fails with a protection error.
+              command: sudo gdrwatch check
+              fix: On bare metal, boot with iommu=pt and turn ACS off on the switches between GPUs and adapters. A single fault as a job is killed needs nothing. NCCL_P2P_DISABLE and NCCL_NET_GDR_LEVEL=LOC only hide it, at a large cost in speed.
+              runbook_url: docs/runbooks/GdrwatchIommuFault.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: iommu_fault
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'The IOMMU blocked a GPU or an RDMA adapter: mlx5_0/1 on gpu01:9400'
+              description: The IOMMU refused a transfer by a GPU or an RDMA adapter. With GPUDirect RDMA that usually means that transfers between the two are being translated, and NCCL hangs or fails with a protection error.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchIommuFault.md
+      - eval_time: 10s
+        alertname: GdrwatchIommuFault
+        exp_alerts: []
+      - eval_time: 0s
         alertname: GdrwatchIommuTranslation
         exp_alerts:
           - exp_labels:
@@ -572,6 +891,115 @@ tests:
               runbook_url: docs/runbooks/GdrwatchIommuTranslation.md
       - eval_time: 10s
         alertname: GdrwatchIommuTranslation
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchJobSetup
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              id: job_setup
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: rdma_off
+            exp_annotations:
+              summary: 'A job is set up in a way that costs speed or safety: slurm:42 on gpu01:9400, cause rdma_off'
+              description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+              command: sudo gdrwatch check
+              fix: Remove the setting, unless it works round a fault that you know of, and restart the job.
+              runbook_url: docs/runbooks/GdrwatchJobSetup.md
+          - exp_labels:
+              job: gdrwatch
+              id: job_setup
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: obsolete_setting
+            exp_annotations:
+              summary: 'A job is set up in a way that costs speed or safety: slurm:42 on gpu01:9400, cause obsolete_setting'
+              description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+              command: sudo gdrwatch check
+              fix: 'Remove the setting, or use the one that replaced it. Changing its value will not help: this NCCL never reads it.'
+              runbook_url: docs/runbooks/GdrwatchJobSetup.md
+          - exp_labels:
+              job: gdrwatch
+              id: job_setup
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: ineffective_setting
+            exp_annotations:
+              summary: 'A job is set up in a way that costs speed or safety: slurm:42 on gpu01:9400, cause ineffective_setting'
+              description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+              command: sudo gdrwatch check
+              fix: Correct the value as the evidence says, or remove the setting.
+              runbook_url: docs/runbooks/GdrwatchJobSetup.md
+          - exp_labels:
+              job: gdrwatch
+              id: job_setup
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: hca_selection
+            exp_annotations:
+              summary: 'A job is set up in a way that costs speed or safety: slurm:42 on gpu01:9400, cause hca_selection'
+              description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+              command: sudo gdrwatch check
+              fix: List exactly the active compute rails. The second = asks for whole names rather than prefixes.
+              runbook_url: docs/runbooks/GdrwatchJobSetup.md
+          - exp_labels:
+              job: gdrwatch
+              id: job_setup
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: low_memlock
+            exp_annotations:
+              summary: 'A job is set up in a way that costs speed or safety: slurm:42 on gpu01:9400, cause low_memlock'
+              description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+              command: sudo gdrwatch check
+              fix: 'Lift the limit where the job starts: LimitMEMLOCK=infinity for slurmd or the container runtime, PropagateResourceLimitsExcept=MEMLOCK in slurm.conf, or --ulimit memlock=-1 for Docker. The limit in your login shell says nothing about the job''s.'
+              runbook_url: docs/runbooks/GdrwatchJobSetup.md
+          - exp_labels:
+              job: gdrwatch
+              id: job_setup
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: mixed_mpi
+            exp_annotations:
+              summary: 'A job is set up in a way that costs speed or safety: slurm:42 on gpu01:9400, cause mixed_mpi'
+              description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+              command: sudo gdrwatch check
+              fix: Make PATH and LD_LIBRARY_PATH name one MPI installation, the one that mpirun comes from.
+              runbook_url: docs/runbooks/GdrwatchJobSetup.md
+          - exp_labels:
+              job: gdrwatch
+              id: job_setup
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: temporary_library
+            exp_annotations:
+              summary: 'A job is set up in a way that costs speed or safety: slurm:42 on gpu01:9400, cause temporary_library'
+              description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+              command: sudo gdrwatch check
+              fix: Install the library where it survives a reboot and the cleaning of temporary folders.
+              runbook_url: docs/runbooks/GdrwatchJobSetup.md
+          - exp_labels:
+              job: gdrwatch
+              id: job_setup
+              severity: warning
+              scope: job
+              subject: slurm:42
+            exp_annotations:
+              summary: 'A job is set up in a way that costs speed or safety: slurm:42 on gpu01:9400'
+              description: The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchJobSetup.md
+      - eval_time: 10s
+        alertname: GdrwatchJobSetup
         exp_alerts: []
       - eval_time: 0s
         alertname: GdrwatchNcclFailure
@@ -814,6 +1242,180 @@ tests:
         alertname: GdrwatchNcclVersionMismatch
         exp_alerts: []
       - eval_time: 0s
+        alertname: GdrwatchNicError
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nic_error
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: firmware
+            exp_annotations:
+              summary: 'An RDMA adapter reports a fault: mlx5_0/1 on gpu01:9400, cause firmware'
+              description: The mlx5 driver logged that an adapter's firmware stopped answering, that it is too hot, or that its slot gives too little power. The port may still be up, but the adapter can slow down or shut itself off.
+              command: sudo gdrwatch check
+              fix: Restart jobs that used the adapter, since its reset ends their connections. If it returns, drain the node, power-cycle it and update the adapter's firmware. A new cable or a longer NCCL_IB_TIMEOUT will not help.
+              runbook_url: docs/runbooks/GdrwatchNicError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nic_error
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: overheating
+            exp_annotations:
+              summary: 'An RDMA adapter reports a fault: mlx5_0/1 on gpu01:9400, cause overheating'
+              description: The mlx5 driver logged that an adapter's firmware stopped answering, that it is too hot, or that its slot gives too little power. The port may still be up, but the adapter can slow down or shut itself off.
+              command: sudo gdrwatch check
+              fix: Check the fans and the airflow over the adapter and its transceiver; mget_temp reads its sensor. Resetting the port will not help for long.
+              runbook_url: docs/runbooks/GdrwatchNicError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nic_error
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: insufficient_power
+            exp_annotations:
+              summary: 'An RDMA adapter reports a fault: mlx5_0/1 on gpu01:9400, cause insufficient_power'
+              description: The mlx5 driver logged that an adapter's firmware stopped answering, that it is too hot, or that its slot gives too little power. The port may still be up, but the adapter can slow down or shut itself off.
+              command: sudo gdrwatch check
+              fix: Move the adapter to a slot that gives it enough power, or connect its auxiliary power. Some boards only advertise too little, which a BIOS update corrects. Reloading the driver will not help.
+              runbook_url: docs/runbooks/GdrwatchNicError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nic_error
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'An RDMA adapter reports a fault: mlx5_0/1 on gpu01:9400'
+              description: The mlx5 driver logged that an adapter's firmware stopped answering, that it is too hot, or that its slot gives too little power. The port may still be up, but the adapter can slow down or shut itself off.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchNicError.md
+      - eval_time: 10s
+        alertname: GdrwatchNicError
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNvlinkDown
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nvlink_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: link_inactive
+            exp_annotations:
+              summary: 'An NVLink that was up is down: mlx5_0/1 on gpu01:9400, cause link_inactive'
+              description: A GPU has lost NVLinks that were up before. NCCL fails, or moves that GPU's traffic over fewer links or PCIe, and the slowest GPU sets the pace of the whole job.
+              command: sudo gdrwatch check
+              fix: Check that Fabric Manager runs, if the node has NVSwitches. Then drain the node and reboot it; if the links stay down, have the GPU board or the bridge checked. If they were removed on purpose, run 'gdrwatch accept'. No NCCL setting brings a link back.
+              runbook_url: docs/runbooks/GdrwatchNvlinkDown.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nvlink_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'An NVLink that was up is down: mlx5_0/1 on gpu01:9400'
+              description: A GPU has lost NVLinks that were up before. NCCL fails, or moves that GPU's traffic over fewer links or PCIe, and the slowest GPU sets the pace of the whole job.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchNvlinkDown.md
+      - eval_time: 10s
+        alertname: GdrwatchNvlinkDown
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNvlinkFabricDown
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nvlink_fabric_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: not_registered
+            exp_annotations:
+              summary: 'GPUs have not joined their NVLink fabric: mlx5_0/1 on gpu01:9400, cause not_registered'
+              description: GPUs behind NVSwitches must register with Fabric Manager. Until they have, they look healthy in nvidia-smi, but CUDA fails to start with error 802, 'system not yet initialized'.
+              command: systemctl status nvidia-fabricmanager
+              fix: Start nvidia-fabricmanager, whose version must be exactly the driver's, and read /var/log/fabricmanager.log if it stops. In an NVLink rack it runs on the switch trays instead. Reinstalling CUDA or NCCL will not help.
+              runbook_url: docs/runbooks/GdrwatchNvlinkFabricDown.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nvlink_fabric_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: registration_failed
+            exp_annotations:
+              summary: 'GPUs have not joined their NVLink fabric: mlx5_0/1 on gpu01:9400, cause registration_failed'
+              description: GPUs behind NVSwitches must register with Fabric Manager. Until they have, they look healthy in nvidia-smi, but CUDA fails to start with error 802, 'system not yet initialized'.
+              command: nvidia-smi -q | grep -A 4 Fabric
+              fix: Read /var/log/fabricmanager.log for the reason. Then drain the node, stop Fabric Manager, reset the GPUs with nvidia-smi -r and start it again, or reboot. Restarting Fabric Manager without the reset rarely helps.
+              runbook_url: docs/runbooks/GdrwatchNvlinkFabricDown.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nvlink_fabric_down
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'GPUs have not joined their NVLink fabric: mlx5_0/1 on gpu01:9400'
+              description: GPUs behind NVSwitches must register with Fabric Manager. Until they have, they look healthy in nvidia-smi, but CUDA fails to start with error 802, 'system not yet initialized'.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchNvlinkFabricDown.md
+      - eval_time: 10s
+        alertname: GdrwatchNvlinkFabricDown
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNvswitchError
+        exp_alerts:
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nvswitch_error
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: fatal_sxid
+            exp_annotations:
+              summary: 'An NVSwitch reports a fatal error: mlx5_0/1 on gpu01:9400, cause fatal_sxid'
+              description: The NVSwitch driver logged a fatal SXid. Traffic between GPUs through that switch has stopped.
+              command: sudo dmesg -T | grep -E 'NVRM|SXid'
+              fix: Drain the node and reboot it, or stop Fabric Manager, reset all GPUs and NVSwitches together with nvidia-smi -r, and start it again. If the same link fails again, have the GPU board checked. Restarting the job, or Fabric Manager alone, will not help.
+              runbook_url: docs/runbooks/GdrwatchNvswitchError.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: nvswitch_error
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+            exp_annotations:
+              summary: 'An NVSwitch reports a fatal error: mlx5_0/1 on gpu01:9400'
+              description: The NVSwitch driver logged a fatal SXid. Traffic between GPUs through that switch has stopped.
+              command: sudo gdrwatch check
+              fix: See the runbook.
+              runbook_url: docs/runbooks/GdrwatchNvswitchError.md
+      - eval_time: 10s
+        alertname: GdrwatchNvswitchError
+        exp_alerts: []
+      - eval_time: 0s
         alertname: GdrwatchPcieErrors
         exp_alerts:
           - exp_labels:
@@ -828,7 +1430,7 @@ tests:
               summary: 'A PCIe link between a GPU and a NIC has errors: mlx5_0/1 on gpu01:9400, cause uncorrectable'
               description: In the last ten minutes a link that training traffic crosses had an uncorrectable error, or many corrected errors or replays. Corrected errors cost only time, but often come before a link retrains slower or a device falls off the bus.
               command: sudo gdrwatch check
-              fix: Data or a request was lost. Drain the node, and reseat the card and its riser; replace them if it recurs. Booting with pci=noaer only hides the errors.
+              fix: Data was lost. Drain the node and reseat the card and its riser; replace them if it recurs. Booting with pci=noaer only hides the errors.
               runbook_url: docs/runbooks/GdrwatchPcieErrors.md
           - exp_labels:
               job: gdrwatch
@@ -1741,6 +2343,45 @@ tests:
               severity: warning
               scope: job
               subject: slurm:42
+              cause: computing
+            exp_annotations:
+              summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400, cause computing'
+              description: The job logged nothing for minutes before its first training step, while its GPUs were held.
+              command: sudo gdrwatch check
+              fix: Dump the busiest process's stack. The usual causes are initialising weights on the CPU, and compiling. Tuning NCCL or the fabric will not help.
+              runbook_url: docs/runbooks/GdrwatchStartupStall.md
+          - exp_labels:
+              job: gdrwatch
+              id: startup_stall
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: reading
+            exp_annotations:
+              summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400, cause reading'
+              description: The job logged nothing for minutes before its first training step, while its GPUs were held.
+              command: sudo gdrwatch check
+              fix: See which files it reads, and how fast their file system answers. Stage the data or checkpoint locally. Tuning NCCL will not help.
+              runbook_url: docs/runbooks/GdrwatchStartupStall.md
+          - exp_labels:
+              job: gdrwatch
+              id: startup_stall
+              severity: warning
+              scope: job
+              subject: slurm:42
+              cause: waiting_for_peers
+            exp_annotations:
+              summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400, cause waiting_for_peers'
+              description: The job logged nothing for minutes before its first training step, while its GPUs were held.
+              command: sudo gdrwatch check
+              fix: 'The cause is probably on another node: find the one where this job is computing or reading, or is missing. If all of them wait, check the rendezvous address, NCCL_SOCKET_IFNAME and the firewall.'
+              runbook_url: docs/runbooks/GdrwatchStartupStall.md
+          - exp_labels:
+              job: gdrwatch
+              id: startup_stall
+              severity: warning
+              scope: job
+              subject: slurm:42
               cause: network_up
             exp_annotations:
               summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400, cause network_up'
@@ -1825,6 +2466,14 @@ tests:
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1"}
         values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="env_drift",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="env_drift",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_at_risk",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gdr_at_risk",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gdr_disabled",severity="info",scope="node",subject="mlx5_0/1"}
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gdr_disabled",severity="critical",scope="node",subject="mlx5_0/1"}
@@ -1837,13 +2486,25 @@ tests:
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gdr_send_staged",severity="warning",scope="job",subject="slurm:42"}
         values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpu_error",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gpu_error",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="gpus_missing",severity="info",scope="node",subject="mlx5_0/1"}
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="gpus_missing",severity="critical",scope="node",subject="mlx5_0/1"}
         values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="iommu_fault",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="iommu_fault",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="iommu_translation",severity="info",scope="node",subject="mlx5_0/1"}
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="iommu_translation",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="job_setup",severity="info",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="job_setup",severity="warning",scope="job",subject="slurm:42"}
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_failure",severity="info",scope="job",subject="slurm:42"}
         values: '1'
@@ -1868,6 +2529,22 @@ tests:
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nccl_version_mismatch",severity="info",scope="job",subject="slurm:42"}
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nccl_version_mismatch",severity="warning",scope="job",subject="slurm:42"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nic_error",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nic_error",severity="warning",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvlink_down",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nvlink_down",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvlink_fabric_down",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nvlink_fabric_down",severity="critical",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="nvswitch_error",severity="info",scope="node",subject="mlx5_0/1"}
+        values: '1'
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="nvswitch_error",severity="critical",scope="node",subject="mlx5_0/1"}
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="pcie_errors",severity="info",scope="node",subject="mlx5_0/1"}
         values: '1'
@@ -1949,6 +2626,12 @@ tests:
         alertname: GdrwatchBandwidthDrop
         exp_alerts: []
       - eval_time: 0s
+        alertname: GdrwatchEnvDrift
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchGdrAtRisk
+        exp_alerts: []
+      - eval_time: 0s
         alertname: GdrwatchGdrDisabled
         exp_alerts: []
       - eval_time: 0s
@@ -1958,10 +2641,19 @@ tests:
         alertname: GdrwatchGdrSendStaged
         exp_alerts: []
       - eval_time: 0s
+        alertname: GdrwatchGpuError
+        exp_alerts: []
+      - eval_time: 0s
         alertname: GdrwatchGpusMissing
         exp_alerts: []
       - eval_time: 0s
+        alertname: GdrwatchIommuFault
+        exp_alerts: []
+      - eval_time: 0s
         alertname: GdrwatchIommuTranslation
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchJobSetup
         exp_alerts: []
       - eval_time: 0s
         alertname: GdrwatchNcclFailure
@@ -1980,6 +2672,18 @@ tests:
         exp_alerts: []
       - eval_time: 0s
         alertname: GdrwatchNcclVersionMismatch
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNicError
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNvlinkDown
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNvlinkFabricDown
+        exp_alerts: []
+      - eval_time: 0s
+        alertname: GdrwatchNvswitchError
         exp_alerts: []
       - eval_time: 0s
         alertname: GdrwatchPcieErrors

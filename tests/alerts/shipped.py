@@ -1,10 +1,11 @@
 """The shipped Prometheus and Alertmanager files, with their times shortened and their addresses on loopback."""
 
 import contextlib
+import subprocess
 
 import yaml
 
-from tests.support.components import PROJECT
+from tests.support.components import PROJECT, program
 from tests.support.pagerduty import ROUTING_KEY
 from tests.support.prometheus import running_alertmanager, running_prometheus
 
@@ -13,6 +14,12 @@ ALERTS = PROJECT / "alerts"
 
 def load(path):
     return yaml.safe_load(path.read_text())
+
+
+def promtool(*arguments):
+    done = subprocess.run([program("promtool", "prometheus"), *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def rule_files():

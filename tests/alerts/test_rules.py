@@ -1,17 +1,9 @@
-import subprocess
-
 import pytest
 
-from tests.alerts.shipped import ALERTS, load, rule_files, rules
-from tests.support.components import program
+from tests.alerts.shipped import ALERTS, load, promtool, rule_files, rules
 
 YAML_FILES = {path: load(path) for path in sorted(ALERTS.rglob("*.yml"))}
 CASE_FILES = [path for path, content in YAML_FILES.items() if "tests" in content]
-
-
-def promtool(*arguments):
-    done = subprocess.run([program("promtool", "prometheus"), *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.real

@@ -1,0 +1,1 @@
+"""Grafana dashboards. Only `generate` is code."""

@@ -1,0 +1,1 @@
+"""Writes the dashboards, one module each, with grafana-foundation-sdk."""

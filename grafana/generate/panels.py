@@ -1,0 +1,115 @@
+"""The five kinds of panel. Widths are in Grafana's 24 columns, and each line of panels should fill them."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from grafana_foundation_sdk.builders import common, prometheus, stat, statetimeline, table, timeseries
+from grafana_foundation_sdk.builders.dashboard import FieldColor
+from grafana_foundation_sdk.models import common as options
+from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, DynamicConfigValue, FieldColorModeId
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+from grafana.generate.scales import Scale
+
+Panel = stat.Panel | statetimeline.Panel | table.Panel | timeseries.Panel
+P = TypeVar("P", stat.Panel, statetimeline.Panel, table.Panel, timeseries.Panel)
+
+DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
+
+_NODE_LINK = {
+    "title": "Open this node",
+    "url": "/d/gdrwatch-node?var-instance=${__value.raw}&${datasource:queryparam}&${job:queryparam}"
+    "&${cluster:queryparam}&${__url_time_range}",
+}
+_COLOURED = DynamicConfigValue("custom.cellOptions", {"type": "color-background", "mode": "basic"})
+
+
+def _described(panel: P, title: str, description: str, scale: Scale, width: int, height: int) -> P:
+    panel = panel.title(title).description(description).datasource(DATASOURCE).span(width).height(height)
+    return panel.unit(scale.unit).thresholds(scale.thresholds()).mappings(scale.mappings())
+
+
+def _query(expression: str, reference: str = "A") -> prometheus.Dataquery:
+    return prometheus.Dataquery().datasource(DATASOURCE).ref_id(reference).expr(expression)
+
+
+def _over_time(panel: P, series: Mapping[str, str]) -> P:
+    for position, (legend, expression) in enumerate(series.items()):
+        panel = panel.with_target(_query(expression, chr(ord("A") + position)).legend_format(legend).range())
+    return panel
+
+
+def number(title: str, description: str, expression: str, scale: Scale, width: int = 4) -> stat.Panel:
+    return (
+        _described(stat.Panel(), title, description, scale, width, 4)
+        .with_target(_query(expression).instant())
+        .reduce_options(common.ReduceDataOptions().calcs(["last"]))
+        .color_mode(options.BigValueColorMode.BACKGROUND)
+        .graph_mode(options.BigValueGraphMode.NONE)
+        .no_value("unknown")
+    )
+
+
+def graph(title: str, description: str, series: Mapping[str, str], scale: Scale, width: int = 12) -> timeseries.Panel:
+    """`series` maps each legend to its query."""
+    legend = common.VizLegendOptions().show_legend(True).display_mode(options.LegendDisplayMode.LIST)
+    lines = options.GraphThresholdsStyleMode.DASHED if scale.steps else options.GraphThresholdsStyleMode.OFF
+    return (
+        _over_time(_described(timeseries.Panel(), title, description, scale, width, 8), series)
+        .color_scheme(FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
+        .legend(legend.placement(options.LegendPlacement.BOTTOM))
+        .thresholds_style(common.GraphThresholdsStyleConfig().mode(lines))
+        .span_nulls(False)
+        .min(0)
+    )
+
+
+def timeline(
+    title: str, description: str, series: Mapping[str, str], scale: Scale, width: int = 12
+) -> statetimeline.Panel:
+    # With the thresholds' colour scheme, Grafana would show their ranges in place of the words.
+    return (
+        _over_time(_described(statetimeline.Panel(), title, description, scale, width, 8), series)
+        .color_scheme(FieldColor().mode(FieldColorModeId.FIXED).fixed_color(scale.colour))
+        .legend(common.VizLegendOptions().show_legend(False))
+        .span_nulls(False)
+    )
+
+
+def _table(title: str, description: str, expression: str, scale: Scale, width: int) -> table.Panel:
+    # The scale's words go on the numbers alone: a port called 1 is not "on".
+    shown = [DynamicConfigValue("unit", scale.unit), DynamicConfigValue("mappings", scale.mappings())]
+    return (
+        _described(table.Panel(), title, description, scale, width, 8)
+        .unit("string")
+        .mappings([])
+        .with_target(_query(expression).instant().format(PromQueryFormat.TABLE))
+        .filterable(True)
+        .override_by_field_type("number", [*shown, _COLOURED] if scale.steps or scale.words else shown)
+        .override_by_regexp("instance.*", [DynamicConfigValue("links", [_NODE_LINK])])
+    )
+
+
+def listing(
+    title: str, description: str, expression: str, columns: str, value: str | None, scale: Scale, width: int = 12
+) -> table.Panel:
+    """A row for each series, worst first. `columns` names labels, and `value` heads the last column, if it is shown."""
+    order = [*columns.split(), *(["Value"] if value else [])]
+    arranged = {"indexByName": {name: position for position, name in enumerate(order)}, "renameByName": {}}
+    panel = _table(title, description, expression, scale, width)
+    if value:
+        arranged["renameByName"] = {"Value": value}
+        panel = panel.sort_by([common.TableSortByFieldState().display_name(value).desc(not scale.low_is_bad)])
+    return panel.with_transformation(
+        DataTransformerConfig("filterFieldsByName", options={"include": {"names": order}})
+    ).with_transformation(DataTransformerConfig("organize", options=arranged))
+
+
+def matrix(
+    title: str, description: str, expression: str, rows: str, columns: str, scale: Scale, width: int = 12
+) -> table.Panel:
+    """One label down and another across. The query must give at most one series for each pair."""
+    grouping = {"rowField": rows, "columnField": columns, "valueField": "Value", "emptyValue": "null"}
+    return _table(title, description, expression, scale, width).with_transformation(
+        DataTransformerConfig("groupingToMatrix", options=grouping)
+    )

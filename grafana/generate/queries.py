@@ -1,0 +1,31 @@
+"""PromQL that more than one dashboard needs. None of it depends on recording rules."""
+
+FLEET = 'job=~"$job", cluster=~"$cluster", leaf=~"$leaf"'
+NODE = 'job=~"$job", cluster=~"$cluster", instance="$instance"'
+
+ROWS = 100  # the most that a table of nodes or ports lists, whatever the fleet's size
+
+
+def none_if_seen(count: str, where: str) -> str:
+    """Zero when there is nothing to count, but only if some daemon answers: otherwise the count is unknown."""
+    return f"{count} or 0 * count(gdrwatch_build_info{{{where}}})"
+
+
+def by_severity(where: str) -> str:
+    """Findings, valued for the SEVERITY scale."""
+    ranks = {"critical": 3, "warning": 2, "info": 1}
+    return " or ".join(f'{rank} * gdrwatch_finding{{{where}, severity="{name}"}}' for name, rank in ranks.items())
+
+
+def verdicts(where: str) -> str:
+    """Each library's verdict, valued for the VERDICT scale."""
+    return f"gdrwatch_gdr_enabled{{{where}}} or 0.5 + 0 * gdrwatch_gdr_unknown{{{where}}}"
+
+
+def by_rail(expression: str) -> str:
+    return f'label_join({expression}, "rail", "/", "device", "port")'
+
+
+def worst_nodes(expression: str) -> str:
+    """Every series of the nodes that have the lowest values."""
+    return f"({expression}) and on (instance) bottomk({ROWS}, min by (instance) ({expression}))"
