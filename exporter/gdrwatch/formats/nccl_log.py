@@ -33,6 +33,7 @@ _LAST_ERROR = "Last error:\n"  # PyTorch then repeats NCCL's warning
 _PROCESS = re.compile(r":\d++:\d++ \[")
 _NAME = re.compile(r"[\w.-]{1,64}")
 _FALLBACK = re.compile(r"Failed to open libibverbs|NET/OFI .*initialization failed")
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _CHANNEL_SIGNS = {
     ("eive", True): Sign.RECEIVE_DIRECT,
     ("eive", False): Sign.RECEIVE_STAGED,
@@ -170,10 +171,15 @@ class NcclLogReader:
 
     def _trouble(self, block: Block, offset: int) -> None:
         message = block.after(offset, _MAX_WARNING)
-        if _FALLBACK.search(message):
+        if ("libibverbs" in message or "NET/OFI" in message) and _FALLBACK.search(message):
             self._tally.note(self._host(block, offset), Sign.NO_RDMA, block, offset)
-        elif not self._failure.settled and self._is_news(hash(message)):
+        elif not self._failure.settled and self._is_news(hash(_wording(message))):
             self._failure.consider(message, _host_name(block, offset), block.quote(offset))
+
+
+def _wording(message: str) -> str:
+    """A harmless warning can repeat millions of times with other numbers. Only a completion's numbers matter."""
+    return message if "NET/IB" in message else message.translate(_NO_DIGITS)
 
 
 def _offsets(text: str, needle: str) -> Iterator[int]:

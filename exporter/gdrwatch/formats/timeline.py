@@ -114,7 +114,10 @@ class _FileTimeline:
         while time := TIME.search(text, position, end):
             colon = time.start()
             now = self._calendar.seconds(text, time)
-            if now is not None and self._advance(now, _Place(block, colon)) and self.stamps > _EXACT_STAMPS:
+            if now is None:
+                position = time.end()
+                continue
+            if self._advance(now, _Place(block, colon)) and self.stamps > _EXACT_STAMPS:
                 # No silence worth the name lies between lines of one second, so skip to the last of them.
                 last = text.rfind(text[max(0, colon - 6) : colon + 6], colon, min(end, colon + _SKIP)) + 6
                 time = TIME.match(text, last) if last > colon else None

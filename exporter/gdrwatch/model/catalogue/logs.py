@@ -4,6 +4,9 @@ from gdrwatch.model.findings import Advice, FindingKind, Scope, Severity
 from gdrwatch.model.nccl_log import NcclFailure
 from gdrwatch.model.perftest import PerftestFailure
 
+COMPUTING = "computing"
+READING = "reading"
+WAITING = "waiting_for_peers"
 NETWORK_UP = "network_up"
 NETWORK_SETUP = "network_setup"
 
@@ -245,6 +248,23 @@ STARTUP_STALL = FindingKind(
     severity=Severity.WARNING,
     scope=Scope.JOB,
     advice={
+        COMPUTING: Advice(
+            fix="Dump the busiest process's stack. The usual causes are initialising weights on the CPU, and compiling.",
+            wont_help="Tuning NCCL or the fabric will not help.",
+            command="py-spy dump --native --pid {pid}",
+        ),
+        READING: Advice(
+            fix="See which files it reads, and how fast their file system answers. Stage the data or checkpoint locally.",
+            wont_help="Tuning NCCL will not help.",
+            command="ls -l /proc/{pid}/fd",
+        ),
+        WAITING: Advice(
+            fix=(
+                "The cause is probably on another node: find the one where this job is computing or reading, or is "
+                "missing. If all of them wait, check the rendezvous address, NCCL_SOCKET_IFNAME and the firewall."
+            ),
+            command="py-spy dump --native --pid {pid}",
+        ),
         NETWORK_UP: Advice(
             fix=(
                 "Look at the job's own code between these two lines. The usual causes are initialising weights on "
