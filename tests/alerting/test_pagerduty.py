@@ -1,0 +1,258 @@
+import ssl
+import subprocess
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gdrwatch.alerting.courier import backoff
+from gdrwatch.alerting.origin import Origin
+from gdrwatch.alerting.pagerduty import outbox, sink
+from gdrwatch.alerting.pagerduty.events import dedup_key
+from gdrwatch.alerting.pagerduty.keys import KeyFileError, read_keys
+from gdrwatch.alerting.transport import post
+from gdrwatch.config.alerting import SinkConfig
+from gdrwatch.model.alerts import SILENCES, Silence, Silences
+from gdrwatch.model.facts import SourceState
+from gdrwatch.model.findings import Blind
+from gdrwatch.model.history import History
+from gdrwatch.model.nccl import JOBS, Job, JobFacts, JobProcess
+from tests.support.alerting import Alerter, config_of, finding, scripted_server
+from tests.support.components import program
+from tests.support.pagerduty import ROUTING_KEY, pagerduty_stand_in
+from tests.support.waiting import eventually, free_port
+
+KEY = "gdrwatch/gpu01/rdma_port_down/node/mlx5_0/1"
+NEW_KEY = "R" + "7" * 31
+
+
+def test_one_trigger_and_one_resolve_however_the_evidence_changes(tmp_path, pagerduty, paging):
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        node.settle(finding(), finding("mlx5_9/1", "warning"))
+        node.settle(finding(cause="no_subnet_manager", summary="Other words."))
+        node.settle(blind=[Blind("rdma_port_down")])
+        assert list(pagerduty.open_incidents()) == [KEY]
+        (delivery,) = node.settle().deliveries
+    assert [event["event_action"] for event in pagerduty.events] == ["trigger", "resolve"]
+    assert pagerduty.incidents[0].payload["summary"] == (
+        "gpu01: rdma_port_down mlx5_0/1 (no_link): mlx5_0/1 is down. Start with: rdma link show"
+    )
+    assert (delivery.up, delivery.outcomes["delivered"]) == (True, 2)
+
+
+def test_getting_worse_pages_again_when_warnings_are_sent(tmp_path, pagerduty, paging):
+    with Alerter(tmp_path, pagerduty=paging | {"min_severity": "warning"}) as node:
+        node.settle(finding(severity="warning"))
+        node.settle(finding())
+    assert [(i.payload["severity"], i.open) for i in pagerduty.incidents] == [("warning", False), ("critical", True)]
+
+
+def test_long_and_foreign_text_fits_the_limits(tmp_path, pagerduty, paging):
+    with Alerter(tmp_path, pagerduty=paging, alerting={"node_name": "n" * 253, "cluster": "é" * 200}) as node:
+        node.settle(*(finding("語" * 79 + end, summary="語" * 600) for end in "ab"))
+    assert len(pagerduty.open_incidents()) == 2
+    assert all(len(incident.payload["summary"].encode()) <= 1024 for incident in pagerduty.incidents)
+
+
+def test_dedup_keys_never_change():
+    assert dedup_key("a/node/b", Origin("gpu01", "east")) == "gdrwatch/east/gpu01/a/node/b"
+    assert dedup_key("a/job/slurm:7", Origin("gpu01", "east"), shared=True) == "gdrwatch/east/a/job/slurm:7"
+
+
+def test_a_renamed_node_keeps_its_incident(tmp_path, pagerduty, paging):
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        node.settle(finding())
+    with Alerter(tmp_path, pagerduty=paging, alerting={"node_name": "other"}) as node:
+        node.settle(finding())
+        node.settle()
+    assert [(incident.dedup_key, incident.open) for incident in pagerduty.incidents] == [(KEY, False)]
+
+
+def test_a_400_is_not_retried_until_the_key_changes(tmp_path, pagerduty, paging, key_file):
+    pagerduty.inject(400)
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        (delivery,) = node.settle(finding()).deliveries
+        assert (delivery.up, delivery.outcomes["rejected"], delivery.error[:8]) == (False, 1, "HTTP 400")
+        node.settle(finding(), finding("mlx5_1/1"))
+        assert pagerduty.requests == 2
+        key_file.write_text(NEW_KEY)
+        eventually(lambda: node.see(finding()) and KEY in pagerduty.open_incidents())
+    assert pagerduty.open_incidents()[KEY].routing_key == NEW_KEY
+
+
+def test_an_event_that_always_fails_holds_up_no_other(tmp_path, pagerduty, paging):
+    pagerduty.fault = lambda event: 500 if event["dedup_key"] == KEY else None
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        node.see(finding(), finding("mlx5_1/1"))
+        assert KEY not in eventually(pagerduty.open_incidents)
+
+
+def test_a_resolve_waits_for_a_trigger_that_may_still_be_on_its_way(tmp_path, pagerduty, paging):
+    arrivals = []
+    pagerduty.fault = lambda event: arrivals.append(time.monotonic()) or ("reset" if len(arrivals) == 1 else None)
+    with Alerter(tmp_path, pagerduty=paging | {"timeout": 1}) as node:
+        node.see(finding())
+        node.settle()
+    assert pagerduty.actions(KEY) == ["trigger", "resolve"]
+    assert arrivals[-1] - arrivals[0] >= 1
+
+
+def test_a_burst_gets_through_the_rate_limit(tmp_path, key_file):
+    with pagerduty_stand_in(rate_limit=(2, 0.5)) as pagerduty:
+        settings = {"url": pagerduty.url, "routing_key_file": str(key_file), "max_backoff": 0.1}
+        with Alerter(tmp_path, pagerduty=settings) as node:
+            node.settle(*(finding(f"mlx5_{number}/1") for number in range(6)))
+    assert len(pagerduty.events) == len(pagerduty.open_incidents()) == 6
+
+
+@pytest.mark.parametrize(("restart", "keep_old"), [(False, False), (True, True), (True, False)])
+def test_a_resolve_goes_with_the_key_that_opened_it(tmp_path, pagerduty, paging, key_file, restart, keep_old):
+    with Alerter(tmp_path / "state", pagerduty=paging) as node:
+        node.settle(finding())
+        key_file.write_text(f"{NEW_KEY}\n{ROUTING_KEY if keep_old else ''}\n")
+        (delivery,) = node.settle(*[finding()] * restart, finding("mlx5_1/1")).deliveries
+    if restart:
+        with Alerter(tmp_path / "state", pagerduty=paging) as node:
+            (delivery,) = node.settle(finding("mlx5_1/1")).deliveries
+    lost = restart and not keep_old
+    assert [(i.routing_key, i.open) for i in pagerduty.incidents] == [(ROUTING_KEY, lost), (NEW_KEY, True)]
+    assert delivery.outcomes["orphaned"] == lost
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "state").iterdir())
+    assert ROUTING_KEY.encode() not in stored and NEW_KEY.encode() not in stored
+
+
+def test_a_missing_key_file_shows_before_any_page_and_loses_none(tmp_path, pagerduty, paging, key_file):
+    key_file.unlink()
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        assert "No such file" in eventually(lambda: node.see().deliveries[0].error)
+        node.see(finding())
+        key_file.write_text(ROUTING_KEY)
+        assert node.settle(finding()).deliveries[0].up
+    assert list(pagerduty.open_incidents()) == [KEY]
+
+
+@pytest.mark.parametrize("form", ["\ufeff{}\r\n", "  {}  ", '# ours\n\n"{}" # since May\n'])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_key_files_as_people_save_them(key_file, form, encoding):
+    text = form.format(ROUTING_KEY)
+    key_file.write_bytes((text if encoding == "utf-8" else text.lstrip("\ufeff")).encode(encoding))
+    assert read_keys(str(key_file)) == [ROUTING_KEY]
+
+
+@pytest.mark.parametrize("text", ["", f"key: {ROUTING_KEY}", ROUTING_KEY * 999, None])
+def test_a_bad_key_file_is_refused_without_quoting_it(key_file, text):
+    key_file.write_text(text or "")
+    with pytest.raises(KeyFileError, match="routing_key_file") as caught:
+        read_keys(ROUTING_KEY if text is None else str(key_file))
+    assert ROUTING_KEY not in str(caught.value)
+
+
+def test_a_silence_holds_back_triggers_but_not_resolves(tmp_path, pagerduty, paging):
+    silence = Silence(id="1", starts_at=time.time(), ends_at=time.time() + 999)
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        node.settle(finding())
+        node.history = History().replacing(SILENCES, Silences((silence,)))
+        node.settle(finding(), finding("brief"), finding("lasting"))
+        assert list(pagerduty.open_incidents()) == [KEY]
+        assert node.settle(finding("lasting")).findings == (finding("lasting"),)
+        assert pagerduty.open_incidents() == {}
+        node.history = History()
+        node.settle(finding("lasting"))
+    assert [incident.payload["component"] for incident in pagerduty.incidents] == ["mlx5_0/1", "lasting"]
+
+
+@pytest.mark.parametrize(("uptime", "pages"), [(10, 0), (301, 1)])
+def test_the_grace_after_boot(tmp_path, pagerduty, paging, uptime, pages):
+    with Alerter(tmp_path, {"booted_at": time.monotonic() - uptime}, pagerduty=paging) as node:
+        report = node.settle(finding())
+    assert (len(report.findings), len(report.silences), len(pagerduty.incidents)) == (1, 1 - pages, pages)
+
+
+def test_a_jobs_nodes_share_an_incident_until_the_job_ends(tmp_path, pagerduty, paging, monkeypatch):
+    monkeypatch.setattr(sink, "JOB_LINGER", 0)
+    running = {JOBS: JobFacts((JobProcess(pid=1, job=Job("slurm:7")),))}
+    faults = [finding(job, id="gdr_disabled", scope="job") for job in ("slurm:7", "pgid:7")]
+    with (
+        Alerter(tmp_path / "a", pagerduty=paging) as one,
+        Alerter(tmp_path / "b", pagerduty=paging, alerting={"node_name": "gpu02"}) as other,
+    ):
+        for node in (one, other):
+            node.settle(*faults, facts=running)
+        assert sorted(i.payload["component"] for i in pagerduty.incidents) == ["pgid:7", "pgid:7", "slurm:7"]
+        one.settle(facts=running)
+        one.settle(facts={JOBS: SourceState.FAILED})
+        assert "gdrwatch/gdr_disabled/job/slurm:7" in pagerduty.open_incidents()
+        for node in (one, other):
+            node.settle(facts={JOBS: JobFacts()})
+    assert (len(pagerduty.incidents), pagerduty.open_incidents()) == (3, {})
+
+
+def test_a_full_outbox_sheds_old_flaps_and_keeps_what_matters(tmp_path, pagerduty, paging, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_EVENTS", 8)
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        node.settle(finding("was open"))
+        pagerduty.fault = lambda event: 503
+        for _ in range(30):
+            node.see(finding("flapping"))
+            (delivery,) = node.see().deliveries
+        assert delivery.queued <= 9 and delivery.outcomes["dropped"] >= 52
+        node.see(finding())
+        pagerduty.fault = lambda event: None
+        node.settle(finding())
+    assert list(pagerduty.open_incidents()) == [KEY]
+
+
+def test_a_reload_to_a_working_url_delivers_at_once(tmp_path, pagerduty, paging):
+    broken = paging | {"url": f"http://127.0.0.1:{free_port()}/", "max_backoff": 600}
+    with Alerter(tmp_path, pagerduty=broken) as node:
+        assert eventually(lambda: node.see(finding()).deliveries[0].error) == "Connection refused"
+        node.config = config_of(pagerduty=paging)
+        node.settle(finding())
+    assert list(pagerduty.open_incidents()) == [KEY]
+
+
+@given(st.integers(1, 10**6))
+def test_backoff_grows_is_bounded_and_is_jittered(failures):
+    waits = {backoff(failures, 60) for _ in range(5)}
+    longest = min(60, 2 ** min(failures, 9))
+    assert len(waits) > 1 and all(longest / 2 <= wait <= longest for wait in waits)
+
+
+def test_no_redirect_is_followed_and_retry_after_is_read(pagerduty):
+    with scripted_server(lambda _: (307, {"Location": pagerduty.url, "Retry-After": "7"}, b"")) as server:
+        answer = post(server.url, {}, SinkConfig())
+    assert (answer.outcome, answer.retry_after, pagerduty.requests) == ("failed", 7, 0)
+    assert "redirect" in answer.error
+
+
+def test_errors_hold_no_secret():
+    with scripted_server(lambda body: (400, {}, b"bad \x1b[31m hunter2 " + body)) as server:
+        url = server.url.replace("//", "//me:hunter2@")
+        echoed = post(url, {"routing_key": ROUTING_KEY}, SinkConfig(), [ROUTING_KEY])
+    assert echoed.error == 'HTTP 400: bad ?[31m <secret> {"routing_key":"<secret>"}'
+    assert post(url, {}, SinkConfig(proxy_url=url)).error == "through the proxy: Connection refused"
+
+
+@pytest.mark.parametrize("from_environment", [False, True])
+def test_proxies(pagerduty, monkeypatch, from_environment):
+    with scripted_server(lambda _: (202, {}, b"")) as proxy:
+        if from_environment:
+            monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        answer = post(pagerduty.url, {}, SinkConfig(proxy_url=None if from_environment else proxy.url))
+    assert (answer.outcome, proxy.seen[0][0], pagerduty.requests) == ("delivered", pagerduty.url, 0)
+
+
+def test_a_private_ca(tmp_path):
+    certificate, key = tmp_path / "ca.pem", tmp_path / "ca.key"
+    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    command = [program("openssl", "openssl"), *make.split(), "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    event = {"routing_key": ROUTING_KEY, "event_action": "resolve", "dedup_key": "a"}
+    with pagerduty_stand_in(tls=tls) as pagerduty:
+        assert "not trusted" in post(pagerduty.url, event, SinkConfig()).error
+        assert "does not exist" in post(pagerduty.url, event, SinkConfig(ca_file=str(tmp_path / "no"))).error
+        assert post(pagerduty.url, event, SinkConfig(ca_file=str(certificate))).outcome == "delivered"
+    assert len(pagerduty.events) == 1
