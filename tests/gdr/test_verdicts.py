@@ -136,6 +136,7 @@ def test_one_cause_is_one_finding_and_only_the_hosts_is_critical(node, expected)
         {"host": OPEN},
         {"host": HostFacts()},
         {"host": host(), "rdma": RdmaFacts()},
+        {"libraries": installed(NEW), "rdma": ports("rdmap16s27", link_layer="Unknown")},
         {"host": host(), "rdma": ports("rdmap16s27", link_layer="Unknown")},
     ],
 )

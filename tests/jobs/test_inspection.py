@@ -5,7 +5,9 @@ import subprocess
 import msgspec
 import pytest
 
+from gdrwatch.config.schema import JobsConfig
 from gdrwatch.model.host import NV_MEM
+from gdrwatch.model.inspection import InspectProcess
 from gdrwatch.system.foreign import open_regular
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.workers import libraries
@@ -16,6 +18,7 @@ from tests.support.components import real_libnccl
 from tests.support.holders import holding, small_library
 from tests.support.nodes import write_tree
 
+VARIABLES = JobsConfig().variables
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
@@ -24,13 +27,14 @@ def library(tmp_path):
     return small_library(tmp_path / "my env" / "libnccl.so.2")
 
 
-def inspect(process, fs=None):
-    return inspect_process(fs or HostFs(), Scanner(), process.pid).process
+def inspect(process, fs=None, variables=VARIABLES, holds_gpu=False):
+    return inspect_process(fs or HostFs(), Scanner(), InspectProcess(process.pid, holds_gpu, variables)).process
 
 
 def test_a_process_without_nccl_is_nothing():
     with holding() as process:
         assert inspect(process) is None
+        assert inspect(process, holds_gpu=True).job.name == f"pgid:{process.pid}"
 
 
 def test_the_environment_beats_the_users_file_which_beats_the_hosts(tmp_path):
@@ -57,6 +61,9 @@ def test_no_other_variable_and_no_secret_leaves_the_process(library):
     env = {
         "HF_TOKEN": "s3cret",
         "HOME": "/s3cret",
+        "MASTER_ADDR": "s3cret",
+        "OMPI_MCA_orte_precondition_transports": "s3cret",
+        "FI_URL": "https://h/?token=s3cret",
         "NCCL_API_KEY": "s3cret",
         "NCCL_STORE": "redis://u:s3cret@h",
         "NCCL_IB_PKEY": "7",
@@ -116,7 +123,10 @@ def test_a_container_is_read_through_its_own_mounts(tmp_path):
         small_library(inside / "lib" / "libnccl.so.2")
         write_tree(inside, {"etc/nccl.conf": "NCCL_IB_DISABLE=1\n"})
         process.run(f"load('{image}/lib/libnccl.so.2'); os.chroot('{image}')")
-        found = inspect(process)
+        found = inspect(
+            process, HostFs(str(write_tree(tmp_path / "host", {"dev/infiniband/uverbs0": ""})), procfs="/proc")
+        )
+    assert found.has_devices is False
     assert not list(image.iterdir())
     assert (found.container, found.library.version, found.has_verbs) == (True, (2, 21, 5), False)
     assert (found.settings["NCCL_IB_DISABLE"].value, found.settings["NCCL_IB_DISABLE"].from_host) == ("1", False)
@@ -157,3 +167,21 @@ def test_links_cannot_lead_out_of_a_root(tmp_path, target):
     (tmp_path / "link").symlink_to(target)
     with pytest.raises(OSError, match=r"No such file|Too many levels"), open_regular("/link", str(tmp_path)):
         pass
+
+
+def test_the_allow_list_is_the_operators_but_gdr_settings_always_count(library):
+    env = {"NCCL_ALGO": "Ring", "NCCL_IB_DISABLE": "1", "UCX_TLS": "rc", "SITE_MODE": "a"}
+    with holding(library, env=env) as process:
+        assert set(inspect(process).settings) == set(env) - {"SITE_MODE"}
+        assert set(inspect(process, variables=("SITE_*",)).settings) == {"NCCL_IB_DISABLE", "SITE_MODE"}
+
+
+def test_limits_and_mpi_libraries(library, tmp_path):
+    others = [
+        small_library(tmp_path / path) for path in ("a/libmpi.so.40.30.4", "b/libopen-pal.so.80", "b/libmpi_cxx.so")
+    ]
+    with holding(library, *others) as process:
+        process.run("import resource; resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))")
+        process.run("os.geteuid() or os.setuid(65534)")
+        found = inspect(process)
+    assert (found.memlock_bytes, set(found.mpi_libraries)) == (65536, {str(path) for path in others[:2]})

@@ -62,6 +62,12 @@ def test_units_and_names_follow_node_exporter(tmp_path):
     assert value(text, "gdrwatch_rdma_info", firmware_version="28.43.1014") == 1
 
 
+def test_efa_bytes_are_not_scaled(tmp_path):
+    files = {f"{PORT}/link_layer": "Unknown\n", f"{PORT}/hw_counters/tx_bytes": "1001\n"}
+    text = metrics(read(WatchedFs(write_tree(tmp_path, files))))
+    assert value(text, "gdrwatch_rdma_port_data_transmitted_bytes_total") == 1001
+
+
 def test_a_down_port_has_no_rate(tmp_path):
     text = metrics(read(WatchedFs(write_tree(tmp_path, rdma_port("mlx5_0", "1: DOWN", "40 Gb/sec (4X QDR)")))))
     assert (value(text, "gdrwatch_rdma_state_id"), value(text, "gdrwatch_rdma_rate_bytes_per_second")) == (1, None)

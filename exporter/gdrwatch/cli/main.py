@@ -10,7 +10,22 @@ import click
 from gdrwatch import __version__
 from gdrwatch.cli.exits import COULD_NOT_WORK
 
-COMMANDS = ("serve", "check", "explain", "probe", "ceiling", "snapshot", "diff", "accept", "silence", "alert", "config")
+COMMANDS = (
+    "serve",
+    "check",
+    "explain",
+    "probe",
+    "ceiling",
+    "snapshot",
+    "diff",
+    "accept",
+    "baseline",
+    "pause",
+    "resume",
+    "silence",
+    "alert",
+    "config",
+)
 _INTERRUPTED = 130
 
 

@@ -1,6 +1,7 @@
 """The whole file. Every key is public. The string under a field describes it in docs/configuration.md."""
 
 from gdrwatch.config.alerting import AlertingConfig, AlertmanagerConfig, FindingConfig, PagerDutyConfig
+from gdrwatch.config.fabric import FabricConfig
 from gdrwatch.config.fields import Interval, Section, SourceSection, Text
 from gdrwatch.config.kmsg import KmsgConfig
 from gdrwatch.config.links import EthtoolConfig, ExpectConfig, LinksConfig
@@ -24,6 +25,19 @@ class NcclConfig(SourceSection, frozen=True, kw_only=True):
 class JobsConfig(SourceSection, frozen=True, kw_only=True):
     interval: Interval = 5.0
     timeout: Interval = 20.0
+    variables: tuple[Text, ...] = ("NCCL_*", "UCX_*", "FI_*", "OFI_NCCL_*", "OMPI_MCA_*", "ONEFLOW_*")
+    """The only variables of a job that are kept, as shell patterns. Those that decide GDR are always kept."""
+    per_rank_variables: tuple[Text, ...] = ()
+    """More variables that may differ between ranks without raising `env_drift`, as shell patterns."""
+
+
+class LogsConfig(SourceSection, frozen=True, kw_only=True):
+    interval: Interval = 4.0
+    timeout: Interval = 20.0
+    globs: tuple[Text, ...] = ()
+    """More logs of each job. `{job}` stands for its Slurm id or pod name; a file without it must name a rank's pid."""
+    stall_after: Interval = 120.0
+    """How long a job that is starting may be silent before `startup_stall`."""
 
 
 class GpuConfig(SourceSection, frozen=True, kw_only=True):
@@ -37,6 +51,7 @@ class SourcesConfig(Section, frozen=True, kw_only=True):
     sshd: SshdConfig = SshdConfig()
     nccl: NcclConfig = NcclConfig()
     jobs: JobsConfig = JobsConfig()
+    logs: LogsConfig = LogsConfig()
     topology: TopologyConfig = TopologyConfig()
     ethtool: EthtoolConfig = EthtoolConfig()
     kmsg: KmsgConfig = KmsgConfig()
@@ -45,6 +60,7 @@ class SourcesConfig(Section, frozen=True, kw_only=True):
 class Config(Section, frozen=True, kw_only=True):
     sources: SourcesConfig = SourcesConfig()
     probes: ProbesConfig = ProbesConfig()
+    fabric: FabricConfig = FabricConfig()
     links: LinksConfig = LinksConfig()
     expect: ExpectConfig = ExpectConfig()
     alerting: AlertingConfig = AlertingConfig()

@@ -10,6 +10,7 @@ from gdrwatch.model.facts import AbsentError, Facts, Source, SourceError, Source
 from gdrwatch.model.gpu import GPU
 from gdrwatch.model.host import HOST
 from gdrwatch.model.kmsg import KMSG
+from gdrwatch.model.live_logs import LOGS
 from gdrwatch.model.nccl import JOBS, LIBRARIES, LibraryFacts
 from gdrwatch.model.rdma import RDMA
 from gdrwatch.model.sshd import SSHD
@@ -18,6 +19,7 @@ from gdrwatch.sources.ethtool import EthtoolSource
 from gdrwatch.sources.gpu import GpuSource
 from gdrwatch.sources.jobs import JobSource
 from gdrwatch.sources.kmsg import KmsgSource
+from gdrwatch.sources.logs import LogSource
 from gdrwatch.sources.nccl import LibrarySource
 from gdrwatch.sources.peermem import PeermemSource
 from gdrwatch.sources.rdma import RdmaSource
@@ -52,6 +54,7 @@ SOURCES = (
     SourceSpec(SSHD, lambda settings, node: SshdSource(settings, node.fs, node.processes), live=True),
     SourceSpec(LIBRARIES, lambda settings, node: LibrarySource(settings, node.fs), live=True),
     SourceSpec(JOBS, lambda settings, node: JobSource(settings, node.fs, node.processes), live=True, uses_others=True),
+    SourceSpec(LOGS, lambda settings, node: LogSource(settings, node.fs, node.processes), live=True, uses_others=True),
 )
 
 

@@ -4,11 +4,27 @@ from typing import Any
 
 from gdrwatch.diagnosis import changes, congestion, kernel, links, pauses, pcie, probes, silences, sshd
 from gdrwatch.diagnosis.fabric import findings as fabric
-from gdrwatch.diagnosis.jobs import audit, drift, failures, stalls
 from gdrwatch.diagnosis.gdr import findings as gdr
+from gdrwatch.diagnosis.jobs import audit, drift, failures, stalls
 from gdrwatch.diagnosis.rules import Amendment, Annotator, Recorder, Rule
 
-_SUBJECTS = (links, congestion, pcie, kernel, changes, gdr, sshd, probes, fabric, audit, drift, failures, stalls, pauses, silences)
+_SUBJECTS = (
+    links,
+    congestion,
+    pcie,
+    kernel,
+    changes,
+    gdr,
+    sshd,
+    probes,
+    fabric,
+    audit,
+    drift,
+    failures,
+    stalls,
+    pauses,
+    silences,
+)
 
 
 def _collected(name: str) -> tuple[Any, ...]:

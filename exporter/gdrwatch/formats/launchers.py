@@ -1,10 +1,12 @@
 """What schedulers and launchers leave in a process's cgroup and environment."""
 
 import re
+import zlib
 from collections.abc import Mapping
 
 _SLURM_JOB = re.compile(r"/job_(\d{1,12})(?:/|$)", re.MULTILINE)
 _SLURM_SLUID = re.compile(r"slurmstepd\.scope/(s[0-9A-Z]{13})(?:/|$)", re.MULTILINE)
+_SLURM_STEP = re.compile(r"/step_(\w{1,16})(?:/|$)", re.MULTILINE)
 _POD = re.compile(r"pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})")
 # Each launcher's count of all ranks, and of those on this node.
 _RANK_COUNTS = (
@@ -13,7 +15,7 @@ _RANK_COUNTS = (
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
     ("PMI_SIZE", "MPI_LOCALNRANKS"),
 )
-_RANKS = ("LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
+_RANKS = ("LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "RANK")
 
 
 def slurm_job(cgroup: str, environment: Mapping[str, str]) -> str | None:
@@ -24,6 +26,21 @@ def slurm_job(cgroup: str, environment: Mapping[str, str]) -> str | None:
         return str(number)
     match = _SLURM_SLUID.search(cgroup)
     return match[1] if match else None
+
+
+def launch(cgroup: str, environment: Mapping[str, str]) -> str | None:
+    """A name that the ranks of one launch share on every node, and that no other launch has."""
+    if job := slurm_job(cgroup, environment):
+        step = _SLURM_STEP.search(cgroup)
+        number = step[1] if step else _number(environment, "SLURM_STEP_ID")
+        # A batch script may start any number of programs; only a numbered step is one launch.
+        if str(number).isdecimal():
+            return f"slurm:{job}.{number}"
+    meeting = environment.get("PMIX_NAMESPACE")
+    if environment.get("MASTER_ADDR", "localhost") not in ("localhost", "127.0.0.1", "::1"):
+        meeting = f"{environment['MASTER_ADDR']}:{environment.get('MASTER_PORT')}"
+    # Only a digest leaves: these variables are not on the allow-list.
+    return f"launch:{zlib.crc32(meeting.encode()):08x}" if meeting else None
 
 
 def pod_uid(cgroup: str) -> str | None:

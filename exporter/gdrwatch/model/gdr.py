@@ -51,7 +51,7 @@ class ProbedGdr(Struct, frozen=True, kw_only=True):
 class GdrAssessment(Struct, frozen=True, kw_only=True):
     """One library under one set of settings. Serialised as it stands into the public JSON."""
 
-    library: str
+    library: str | None  # None when only a log shows that the job has NCCL
     nccl_version: str | None
     verdict: Verdict
     evidence: Evidence

@@ -15,9 +15,11 @@ class InspectProcess(Struct, frozen=True, tag=True):
     """Answered with an Inspection."""
 
     pid: int
+    holds_gpu: bool
+    variables: tuple[str, ...]  # the allow-list, as shell patterns
 
 
 class Inspection(Struct, frozen=True):
-    process: JobProcess | None = None  # None when it has no NCCL, or is gone
+    process: JobProcess | None = None  # None when it is of no interest, or is gone
     denied: bool = False
     error: str | None = None

@@ -1,5 +1,6 @@
 """NCCL libraries, and the processes that have loaded them. Stored in snapshots."""
 
+import re
 from enum import StrEnum
 
 from msgspec import Struct
@@ -8,9 +9,27 @@ from gdrwatch.model.facts import Topic
 
 Version = tuple[int, int, int]
 
+GDR_SETTINGS = (
+    "NCCL_DMABUF_ENABLE",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_HCA",
+    "NCCL_NET",
+    "NCCL_NET_GDR_C2C",
+    "NCCL_NET_GDR_LEVEL",
+    "NCCL_NET_GDR_READ",
+    "NCCL_NET_PLUGIN",
+    "NCCL_TOPO_FILE",
+)
+ALWAYS_KEPT = frozenset((*GDR_SETTINGS, "NCCL_DEBUG", "NCCL_DEBUG_FILE"))
+
 
 def version_text(version: Version | None) -> str | None:
     return None if version is None else ".".join(map(str, version))
+
+
+def parse_version(text: str | None) -> Version | None:
+    match = re.match(r"(\d{1,3})\.(\d{1,3})\.(\d{1,3})", text or "")
+    return (int(match[1]), int(match[2]), int(match[3])) if match else None
 
 
 class Origin(StrEnum):
@@ -56,6 +75,7 @@ class LibraryFacts(Struct, frozen=True):
 class Job(Struct, frozen=True):
     name: str  # slurm:1234, pod:<name or uid> or pgid:4321
     nodes: int | None = None  # 1 only when the launcher says so; None when not known
+    launch: str | None = None  # what the ranks of one launch share across nodes, such as slurm:1234.0
 
 
 class JobProcess(Struct, frozen=True, kw_only=True):
@@ -64,13 +84,18 @@ class JobProcess(Struct, frozen=True, kw_only=True):
     uid: int = 0
     command: str = ""  # the kernel's 15-character name, never the arguments
     job: Job
-    library: Library | None = None
+    ppid: int = 0
+    is_rank: bool = False  # a launcher gave it a rank
+    library: Library | None = None  # None for a GPU process without NCCL
     plugin: Library | None = None
     settings: Settings = {}  # effective: the environment over the user's file over /etc/nccl.conf
     settings_known: bool = True
     holds_gpu: bool = False
     container: bool = False
     has_verbs: bool | None = None  # libibverbs is loaded, or is there to be loaded
+    has_devices: bool | None = None  # its container has the host's /dev/infiniband
+    memlock_bytes: int | None = None  # None when there is no limit, or it does not bind
+    mpi_libraries: tuple[str, ...] = ()
     peer_files: tuple[str, ...] | None = None  # as its own /sys shows them, where that is not the host's
     host_peer_files: tuple[str, ...] | None = None  # the host's, when it was first seen on a GPU
 
@@ -78,6 +103,15 @@ class JobProcess(Struct, frozen=True, kw_only=True):
 class JobFacts(Struct, frozen=True):
     processes: tuple[JobProcess, ...] = ()
     complete: bool = True  # False while a process that may hold NCCL could not be inspected
+    # They have neither a GPU nor a library that is known to hold NCCL, but are set to write its log.
+    log_writers: tuple[JobProcess, ...] = ()
+    per_rank_variables: tuple[str, ...] = ()  # the operator's, which digests leave out
+
+    def by_job(self) -> dict[str, list[JobProcess]]:
+        jobs: dict[str, list[JobProcess]] = {}
+        for process in self.processes:
+            jobs.setdefault(process.job.name, []).append(process)
+        return jobs
 
 
 LIBRARIES = Topic("nccl", LibraryFacts)

@@ -13,6 +13,7 @@ from gdrwatch.model.rdma import RDMA
 from gdrwatch.model.report import Report
 from gdrwatch.model.text import counted, listed
 from gdrwatch.outputs.terminal import cell, print_findings, print_heading, print_rows
+from gdrwatch.outputs.topology_report import matrix_rows, pcie_rows
 
 _VERDICT_STYLES = {
     Verdict.ENABLED: "green",
@@ -27,7 +28,13 @@ def print_report(console: Console, report: Report) -> None:
     for note in report.all_notes:
         console.print(cell(note, "dim"))
     print_findings(console, report.findings)
-    sections = {"GPUDirect RDMA": _gdr_rows, "Node": _node_rows, "Not seen": _unseen_rows}
+    sections = {
+        "GPUDirect RDMA": _gdr_rows,
+        "Node": _node_rows,
+        "GPU to NIC": matrix_rows,
+        "PCIe": pcie_rows,
+        "Not seen": _unseen_rows,
+    }
     for title, make_rows in sections.items():
         if rows := list(make_rows(report)):
             print_heading(console, title)
@@ -52,7 +59,7 @@ def _gdr_rows(report: Report) -> Iterator[list[object]]:
             f"NCCL {entry.nccl_version or '?'}",
             verdict,
             entry.evidence,
-            f"{entry.library} ({entry.job or entry.origin})",
+            f"{entry.library or 'library not seen'} ({entry.job or entry.origin})",
         ]
         if entry.verdict is Verdict.UNKNOWN:
             yield ["", "", "", cell(entry.reason, "dim")]

@@ -1,4 +1,4 @@
-"""Running processes that have NCCL mapped.
+"""Running processes that have NCCL mapped or hold a GPU.
 
 Reading a process's maps takes its memory lock, so a process is inspected when it is new, when it grows
 by a library's worth, and when it takes a GPU. One that has NCCL is looked at again with back-off.
@@ -17,12 +17,14 @@ from gdrwatch.model.gpu import GPU
 from gdrwatch.model.host import HOST
 from gdrwatch.model.inspection import Inspection, InspectProcess
 from gdrwatch.model.nccl import JobFacts, JobProcess
+from gdrwatch.model.probes import WORKER_NAME
 from gdrwatch.model.text import counted, listed
 from gdrwatch.system.helper import Helper, HelperError, HelperTimeoutError
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import Process, ProcessTable, read_process
 
 MAX_PROCESSES = 512
+MAX_LOG_WRITERS = 32
 _LIBRARY_SIZE = 32 * 1024 * 1024  # less than any real libnccl
 _EAGER_INSPECTIONS = 4
 _FIRST_PAUSE = 5.0
@@ -96,7 +98,8 @@ class JobSource:
         count = before.count + 1 if before else 1
         pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(count - 1, 10))
         try:
-            inspection = self._helper.ask(InspectProcess(process.pid), Inspection, min(self._config.timeout / 4, 5.0))
+            request = InspectProcess(process.pid, holds_gpu, self._config.variables)
+            inspection = self._helper.ask(request, Inspection, min(self._config.timeout / 4, 5.0))
         except HelperTimeoutError as error:
             inspection = Inspection(error=str(error))
             # It may be the process that blocks for ever: leave it alone while the helper that asked is stuck.
@@ -125,12 +128,16 @@ class JobSource:
     def _sample(self, holders: frozenset[int], waiting: list[Process]) -> Sample[JobFacts]:
         inspections = {pid: self._seen[pid].inspection for pid in sorted(self._notable)}
         found = [replace(i.process, holds_gpu=pid in holders) for pid, i in inspections.items() if i.process]
+        # A probe that has loaded a library does not make it "in use".
+        found = [process for process in found if process.command != WORKER_NAME]
+        writers = tuple(process for process in found if not process.library and not process.holds_gpu)[:MAX_LOG_WRITERS]
+        found = [process for process in found if process.library or process.holds_gpu]
         failed = [f"process {pid} ({i.error})" for pid, i in inspections.items() if i.error]
         gaps = [f"could not inspect {listed(failed, 3)}"] if failed else []
         if waiting:
             gaps.append(f"{counted(len(waiting), 'process', 'processes')} not inspected yet")
         if len(found) > MAX_PROCESSES:
-            gaps.append(f"only {MAX_PROCESSES} of {len(found)} processes with NCCL are judged")
+            gaps.append(f"only {MAX_PROCESSES} of {len(found)} processes are judged")
             found = sorted(found, key=lambda process: not process.holds_gpu)[:MAX_PROCESSES]
         complete = not waiting and all(inspection.process for inspection in inspections.values())
         if self._denied:
@@ -138,7 +145,7 @@ class JobSource:
             gaps.append(f"the libraries of other users' processes cannot be read{advice}")
         if hidden := self._table.hidden():
             gaps.append(hidden)
-        return Sample(JobFacts(tuple(found), complete), tuple(gaps))
+        return Sample(JobFacts(tuple(found), complete, writers, self._config.per_rank_variables), tuple(gaps))
 
 
 def _grew(seen: _Seen | None, process: Process) -> bool:

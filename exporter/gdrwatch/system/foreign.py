@@ -1,15 +1,19 @@
 """Opening files that users control. Any call here can hang, so only children make them."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import stat
+import struct
 from collections.abc import Iterator
 
 from gdrwatch.system.hostfs import read_all
 
 _MAX_LINKS = 40
 _MAX_STEPS = 512
+_AT_EMPTY_PATH = 0x1000
+_STATX_BTIME = 0x800
 
 
 @contextlib.contextmanager
@@ -39,6 +43,25 @@ def read_for_user(path: str, root: str, uid: int, limit: int) -> tuple[bytes, os
             raise OSError(errno.EACCES, "it belongs to another user", path)
         # Kernel files report no size, and reading some of them consumes data or blocks.
         return (read_all(descriptor, limit, path) if status.st_size else b""), status
+
+
+def exists_in_root(root: str, path: str) -> bool:
+    """Raises OSError when it cannot tell."""
+    try:
+        os.close(_resolve_in_root(root, path))
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def birth_time(descriptor: int) -> float | None:
+    """When the file was created, where the file system says."""
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    answer = ctypes.create_string_buffer(256)
+    if statx is None or statx(descriptor, b"", _AT_EMPTY_PATH, _STATX_BTIME, answer) != 0:
+        return None
+    mask, seconds = struct.unpack_from("=I76xq", answer)
+    return float(seconds) if mask & _STATX_BTIME else None
 
 
 def _resolve_in_root(root: str, path: str) -> int:

@@ -16,6 +16,7 @@ import msgspec
 Reply = TypeVar("Reply")
 
 MAX_REPLY = 16 * 1024 * 1024
+_STARTUP_ALLOWANCE = 60.0
 _PR_SET_PDEATHSIG = 1
 _SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "CREDENTIALS_DIRECTORY")
 
@@ -40,6 +41,7 @@ class Helper:
         self._max_stuck = max_stuck
         self._child: subprocess.Popen[bytes] | None = None
         self._killed: list[subprocess.Popen[bytes]] = []
+        self._ready = False
         self._closed = False
 
     @property
@@ -51,6 +53,10 @@ class Helper:
     def ask(self, request: object, reply: type[Reply], timeout: float) -> Reply:
         child = self._running_child()
         try:
+            if not self._ready:
+                # On a starved node, starting Python can take longer than any request may.
+                _exchange(child, b"", time.monotonic() + _STARTUP_ALLOWANCE)
+                self._ready = True
             line = _exchange(child, msgspec.json.encode(request) + b"\n", time.monotonic() + timeout)
             return msgspec.json.decode(line, type=reply)
         except TimeoutError:
@@ -62,7 +68,7 @@ class Helper:
 
     def stop(self) -> None:
         """Kill the child. The next request starts another."""
-        child, self._child = self._child, None
+        child, self._child, self._ready = self._child, None, False
         if child is None:
             return
         child.kill()
@@ -143,6 +149,7 @@ def serve(request_type: Any, answer: Callable[[Any], object]) -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     decoder = msgspec.json.Decoder(request_type)
+    os.write(replies.fileno(), b"\n")
     for line in sys.stdin.buffer:
         replies.write(msgspec.json.encode(answer(decoder.decode(line))) + b"\n")
         replies.flush()

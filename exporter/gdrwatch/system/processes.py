@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from gdrwatch.system.hostfs import HostFs
 
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _KERNEL_THREAD = 0x00200000
 # A process is read again at these ages, to catch its exec and its imports, and then once every SWEEP.
 _YOUNG_AGES = (4.0, 9.0, 19.0, 29.0, 44.0)
@@ -25,7 +26,7 @@ class Process(Struct, frozen=True, gc=False):
     ppid: int
     pgid: int
     kernel_thread: bool
-    cpu_ticks: int
+    cpu_ticks: int  # its own, and those of the children that it has reaped
     started: int  # clock ticks after boot
     virtual_bytes: int
 
@@ -43,12 +44,17 @@ def read_process(fs: HostFs, pid: int) -> Process | None:
             ppid=int(fields[1]),
             pgid=int(fields[2]),
             kernel_thread=bool(int(fields[6]) & _KERNEL_THREAD),
-            cpu_ticks=int(fields[11]) + int(fields[12]),
+            cpu_ticks=sum(map(int, fields[11:15])),
             started=int(fields[19]),
             virtual_bytes=int(fields[20]),
         )
     except (OSError, ValueError):
         return None
+
+
+def start_time(started: int) -> float:
+    """The Unix time for a process's `started`."""
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + started / TICKS_PER_SECOND
 
 
 class ProcessTable:
@@ -101,7 +107,7 @@ class ProcessTable:
         self._names, self._processes, self._listed_at = names, processes, now
 
     def _started_lately(self, processes: Mapping[int, Process]) -> list[int]:
-        since = (time.clock_gettime(time.CLOCK_BOOTTIME) - _YOUNG_AGES[-1]) * os.sysconf("SC_CLK_TCK")
+        since = (time.clock_gettime(time.CLOCK_BOOTTIME) - _YOUNG_AGES[-1]) * TICKS_PER_SECOND
         return [pid for pid, process in processes.items() if process.started >= since]
 
     def _due(self, now: float, processes: Mapping[int, Process]) -> list[int]:

@@ -47,7 +47,7 @@ def main(rootfs: str, sysfs: str, procfs: str) -> None:
     def answer(request: FindLibraries | InspectProcess) -> object:
         if isinstance(request, FindLibraries):
             return find_libraries(fs, scanner, request.given)
-        return inspect_process(fs, scanner, request.pid)
+        return inspect_process(fs, scanner, request)
 
     serve(FindLibraries | InspectProcess, answer)
 

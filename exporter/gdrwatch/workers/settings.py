@@ -3,10 +3,11 @@
 import os
 import pwd
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from gdrwatch.formats.nccl_settings import parse_conf
-from gdrwatch.model.nccl import Setting, Settings, Version
+from gdrwatch.model.nccl import ALWAYS_KEPT, Setting, Settings, Version
 from gdrwatch.model.text import plain
 from gdrwatch.system.foreign import open_regular, read_for_user
 from gdrwatch.system.hostfs import read_all
@@ -16,9 +17,11 @@ MAX_CONF = 64 * 1024
 MAX_SETTINGS = 128
 MAX_VALUE = 512
 _CONF_FILE_SINCE = (2, 23, 4)
-_ALLOWED = re.compile(r"NCCL_[A-Za-z0-9_]{1,80}")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,80}")
+# Open MPI's launcher passes addresses and session keys under its settings' prefix.
+_LAUNCHERS_OWN = re.compile(r"OMPI_MCA_(?:orte|ess|prte|pmix|plm|initial_wdir|shmem_RUNTIME|ompi_|num_procs|cpu_type)")
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(?<!P)KEY", re.IGNORECASE)
-_SECRET_VALUE = re.compile(r"://[^/\s]*@")
+_SECRET_VALUE = re.compile(r"://[^/\s]*@|(?i:token|secret|passw\w{0,3}|key|sig)=")
 REDACTED = "(redacted)"
 
 
@@ -26,24 +29,24 @@ def host_settings(rootfs: str) -> Settings:
     """Raises OSError if the host's file is there but cannot be read."""
     try:
         with open_regular(HOST_CONF, rootfs) as (descriptor, _):
-            return _from_file(read_all(descriptor, MAX_CONF, HOST_CONF), HOST_CONF, from_host=True)
+            return _from_file(read_all(descriptor, MAX_CONF, HOST_CONF), HOST_CONF, ("NCCL_*",), from_host=True)
     except (FileNotFoundError, NotADirectoryError):
         return {}
 
 
 def process_settings(
-    environment: Mapping[str, str], version: Version | None, uid: int, root: str, rootfs: str
+    environment: Mapping[str, str], version: Version | None, uid: int, root: str, rootfs: str, allowed: Sequence[str]
 ) -> Settings:
     """The environment, over the user's file, over /etc/nccl.conf. Raises OSError if one cannot be read."""
     chosen = environment.get("NCCL_CONF_FILE", "") if version is None or version >= _CONF_FILE_SINCE else ""
     user_file = chosen or _home_file(uid, root)
-    layers = [_allowed(environment.items(), "environment", from_host=False)]
+    layers = [_kept(environment.items(), allowed, "environment", from_host=False)]
     for path in filter(None, (user_file, HOST_CONF)):
         try:
             data, status = read_for_user(path, root, uid, MAX_CONF)
         except (FileNotFoundError, NotADirectoryError):
             continue
-        layers.append(_from_file(data, path, from_host=_is_host_conf(status, rootfs)))
+        layers.append(_from_file(data, path, allowed, from_host=_is_host_conf(status, rootfs)))
     settings: Settings = {}
     for layer in reversed(layers):
         settings |= layer
@@ -75,15 +78,19 @@ def _home_file(uid: int, root: str) -> str | None:
         return None
 
 
-def _from_file(data: bytes, path: str, *, from_host: bool) -> Settings:
-    return _allowed(parse_conf(data.decode("utf-8", "replace")), plain(path, MAX_VALUE), from_host=from_host)
+def _from_file(data: bytes, path: str, allowed: Sequence[str], *, from_host: bool) -> Settings:
+    return _kept(parse_conf(data.decode("utf-8", "replace")), allowed, plain(path, MAX_VALUE), from_host=from_host)
 
 
-def _allowed(entries: Iterable[tuple[str, str]], source: str, *, from_host: bool) -> Settings:
+def _kept(entries: Iterable[tuple[str, str]], allowed: Sequence[str], source: str, *, from_host: bool) -> Settings:
     settings: Settings = {}
     for name, value in entries:
-        if name not in settings and _ALLOWED.fullmatch(name) and len(settings) < MAX_SETTINGS:
-            shown = plain(value, MAX_VALUE)
-            secret = _SECRET_NAME.search(name) or _SECRET_VALUE.search(value[: 8 * MAX_VALUE])
-            settings[name] = Setting(REDACTED if secret else shown, source, from_host)
+        if name not in settings and (name in ALWAYS_KEPT or (len(settings) < MAX_SETTINGS and _allows(allowed, name))):
+            secret = _SECRET_NAME.search(name) or _SECRET_VALUE.search(value[: 2 * MAX_VALUE])
+            settings[name] = Setting(REDACTED if secret else plain(value, MAX_VALUE), source, from_host)
     return settings
+
+
+def _allows(patterns: Sequence[str], name: str) -> bool:
+    listed = _NAME.fullmatch(name) is not None and any(fnmatchcase(name, pattern) for pattern in patterns)
+    return listed and not _LAUNCHERS_OWN.match(name)

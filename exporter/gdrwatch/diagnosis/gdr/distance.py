@@ -4,26 +4,24 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from gdrwatch.diagnosis.gdr.prediction import Case, Prediction
+from gdrwatch.diagnosis.gdr.prediction import MEMORY_CAUSES, Case, Prediction
 from gdrwatch.diagnosis.rails import compute_rails
 from gdrwatch.diagnosis.rules import Context
-from gdrwatch.formats.nccl_settings import as_integer, parse_hca_filter
+from gdrwatch.formats.nccl_settings import LEVELS, as_integer, parse_hca_filter
 from gdrwatch.model.facts import SourceState
 from gdrwatch.model.gdr import GdrCause, Verdict
 from gdrwatch.model.text import listed
 from gdrwatch.model.topology import DEFAULT_TOPOLOGY_FILE, TOPOLOGY, Distance, Endpoint, Layout, nearest
 
-_LEVELS = ("LOC", "NVL", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS")  # from near to far
 _NUMBERED = ("LOC", "PIX", "PXB", "PHB", "SYS")
 _C2C_SINCE, _C2C_BY_DEFAULT, _C2C_AS_LEVEL = (2, 26, 2), (2, 27, 3), (2, 29, 2)
 _BROADCOM = "0x1000"
-_MEMORY_CAUSES = (None, GdrCause.NCCL_TOO_OLD, GdrCause.NO_PEER_MEMORY)
 _HCA, _LEVEL, _C2C, _FILE = "NCCL_IB_HCA", "NCCL_NET_GDR_LEVEL", "NCCL_NET_GDR_C2C", "NCCL_TOPO_FILE"
 
 
 def refine(context: Context, case: Case, prediction: Prediction) -> Prediction:
     """A GPU without a near NIC is a design, so distance counts only when it rules out every pair."""
-    if prediction.blind or prediction.cause not in _MEMORY_CAUSES:
+    if prediction.blind or prediction.cause not in MEMORY_CAUSES:
         return prediction
     topology = context.facts.get(TOPOLOGY)
     if topology is None:
@@ -99,21 +97,20 @@ def _as_dictated(case: Case, layout: Layout, nics: tuple[Endpoint, ...], predict
 def _limit(case: Case) -> tuple[str, bool]:
     """The farthest level at which NCCL uses GDR, and whether it also does across C2C."""
     text, version = case.setting(_LEVEL), case.library.version or (0, 0, 0)
-    chosen = text if text in _LEVELS else None
+    chosen = text if text in LEVELS else None
     if text[:1].isdecimal():
         chosen = _NUMBERED[min(as_integer(text) or 0, len(_NUMBERED) - 1)]
     switch = as_integer(case.setting(_C2C))
     c2c = version >= _C2C_SINCE and (version >= _C2C_BY_DEFAULT if switch is None else switch != 0)
     if version >= _C2C_AS_LEVEL and chosen:
-        c2c = _LEVELS.index(chosen) >= _LEVELS.index("P2C")
+        c2c = LEVELS.index(chosen) >= LEVELS.index("P2C")
     return chosen or "PXB", c2c
 
 
 @lru_cache(maxsize=8)
 def _reach(layout: Layout, nics: tuple[Endpoint, ...], level: str, c2c: bool) -> bool:
     return any(
-        (c2c and gpu.c2c and gpu.place.numa == nic.place.numa)
-        or _LEVELS.index(_level(gpu, nic)) <= _LEVELS.index(level)
+        (c2c and gpu.c2c and gpu.place.numa == nic.place.numa) or LEVELS.index(_level(gpu, nic)) <= LEVELS.index(level)
         for gpu in layout.gpus
         for nic in nics
     )

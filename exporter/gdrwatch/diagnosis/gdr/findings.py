@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gdrwatch.diagnosis.gdr.assessment import Judged, judge_libraries
+from gdrwatch.diagnosis.gdr.distance import built_far
 from gdrwatch.diagnosis.gdr.host import assess_host
 from gdrwatch.diagnosis.rails import active_rails
 from gdrwatch.diagnosis.rules import Context, Rule
 from gdrwatch.model.catalogue.gdr import GDR_DISABLED, GDR_PARTIAL, NCCL_SOCKET_FALLBACK, OLD_PLUGIN
 from gdrwatch.model.findings import MAX_EVIDENCE_LINES, Blind, Finding, Scope, Severity, worst_first
-from gdrwatch.model.gdr import GdrCause, Verdict
+from gdrwatch.model.gdr import Evidence, GdrCause, Verdict
 from gdrwatch.model.gpu import GPU
 from gdrwatch.model.host import HOST
+from gdrwatch.model.live_logs import LOGS
 from gdrwatch.model.nccl import JOBS, LIBRARIES, Origin, version_text
 from gdrwatch.model.rdma import RDMA
 from gdrwatch.model.text import listed
@@ -43,7 +45,7 @@ def _blind_spots(context: Context, judged: tuple[Judged, ...]) -> Iterator[Blind
             yield kind.blind()
         if not facts.known(LIBRARIES):
             yield Blind(kind.id, scope=Scope.NODE, prefix=_LIBRARY)
-        if not facts.known(JOBS) or (jobs and not jobs.complete):
+        if not facts.known(JOBS) or facts.reading(LOGS).faulty or (jobs and not jobs.complete):
             yield Blind(kind.id, scope=Scope.JOB)
         for entry in judged:
             if entry.outcome.blind and entry.processes:
@@ -78,7 +80,7 @@ def _host_alone(context: Context) -> Iterator[Finding]:
 
 def _finding(context: Context, entry: Judged) -> Finding:
     outcome, library = entry.outcome, entry.case.library
-    version = version_text(library.version)
+    version = version_text(library.version) or "of unknown version"
     if outcome.cause is GdrCause.SOCKET_FALLBACK:
         kind, state = NCCL_SOCKET_FALLBACK, "uses TCP sockets, not RDMA"
     elif outcome.verdict is Verdict.PARTIAL:
@@ -96,7 +98,11 @@ def _finding(context: Context, entry: Judged) -> Finding:
     return kind.found(
         subject,
         f"NCCL {version} {state}: {outcome.reason}.",
-        [f"NCCL {version} at {library.path} {use}", *outcome.evidence, *why_milder],
+        [
+            f"NCCL {version} at {library.path} {use}" if library.path else f"NCCL {version} {use}",
+            *outcome.evidence,
+            *why_milder,
+        ],
         cause=outcome.cause,
         severity=min(severity, kind.severity, key=lambda level: level.rank),
         scope=scope,
@@ -121,10 +127,12 @@ def _severity(context: Context, entry: Judged) -> tuple[Severity, tuple[str, ...
         return Severity.WARNING, ("not critical: the RDMA ports could not be read",)
     if not active_rails(context):
         return Severity.INFO, ("not critical: the node has no active RDMA rail",)
-    if entry.origin is not Origin.GIVEN and not _is_gpu_node(context):
+    if entry.origin is not Origin.GIVEN and entry.evidence is not Evidence.LOG and not _is_gpu_node(context):
         return Severity.INFO, ("not critical: the node has no NVIDIA GPU",)
-    if entry.processes and all(process.job.nodes == 1 for process in entry.processes):
+    if entry.one_node:
         return Severity.INFO, ("not critical: the job spans one node",)
+    if entry.outcome.cause is GdrCause.NIC_TOO_FAR and built_far(context):
+        return Severity.INFO, ("not critical: this node is built with no NIC near a GPU",)
     if entry.origin is Origin.SYSTEM:
         return Severity.WARNING, ("not critical: jobs may bring an NCCL of their own",)
     if not entry.outcome.on_host:

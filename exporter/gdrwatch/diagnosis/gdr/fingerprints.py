@@ -4,20 +4,8 @@ import zlib
 
 from gdrwatch.model.facts import Facts
 from gdrwatch.model.host import HOST
-from gdrwatch.model.nccl import Settings
+from gdrwatch.model.nccl import GDR_SETTINGS, Settings
 from gdrwatch.model.rdma import RDMA
-
-GDR_SETTINGS = (
-    "NCCL_DMABUF_ENABLE",
-    "NCCL_IB_DISABLE",
-    "NCCL_IB_HCA",
-    "NCCL_NET",
-    "NCCL_NET_GDR_C2C",
-    "NCCL_NET_GDR_LEVEL",
-    "NCCL_NET_GDR_READ",
-    "NCCL_NET_PLUGIN",
-    "NCCL_TOPO_FILE",
-)
 
 
 def of_settings(settings: Settings) -> str:

@@ -11,6 +11,7 @@ from gdrwatch.model.nccl import Library, Settings
 from gdrwatch.model.rdma import RdmaFacts
 from gdrwatch.model.text import listed
 
+MEMORY_CAUSES = (None, GdrCause.NCCL_TOO_OLD, GdrCause.NO_PEER_MEMORY)
 _VERBS_LINK_LAYERS = ("infiniband", "ethernet")
 
 
@@ -23,6 +24,7 @@ class Case(Struct, frozen=True, kw_only=True):
     host: HostFacts | None
     rdma: RdmaFacts | None
     lacks_verbs: bool = False
+    lacks_devices: bool = False
     own_peer_files: tuple[str, ...] | None = None  # where a container sees other files than the host
 
     def setting(self, name: str) -> str:
@@ -93,11 +95,14 @@ def _sockets(case: Case) -> Prediction | None:
     if rdma is None or rdma.unread or any(port.state is None for port in rdma.ports):
         return None
     ports = _usable_ports(case)
+    if not ports and any(port.active for port in rdma.ports):
+        return Prediction(Verdict.UNKNOWN, "this fabric, such as EFA, needs a net plugin, and none was seen")
     if not ports:
         reason = "this node has no active InfiniBand or RoCE port"
         return None if rdma.excluded else Prediction(Verdict.DISABLED, reason, fallback)
-    if case.lacks_verbs:
-        return Prediction(Verdict.DISABLED, "the job has no libibverbs to load", fallback, on_host=False)
+    if case.lacks_verbs or case.lacks_devices:
+        reason = "its container has no /dev/infiniband" if case.lacks_devices else "the job has no libibverbs to load"
+        return Prediction(Verdict.DISABLED, reason, fallback, on_host=False)
     wanted = parse_hca_filter(case.setting("NCCL_IB_HCA"))
     # Excluded devices were never opened, so they may well be up.
     if not any(wanted.selects(*port) for port in ports + [(device, 1) for device in rdma.excluded]):

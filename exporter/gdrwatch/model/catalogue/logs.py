@@ -249,12 +249,12 @@ STARTUP_STALL = FindingKind(
     scope=Scope.JOB,
     advice={
         COMPUTING: Advice(
-            fix="Dump the busiest process's stack. The usual causes are initialising weights on the CPU, and compiling.",
+            fix="Dump the busiest process's stack. The usual causes are initialising weights and compiling.",
             wont_help="Tuning NCCL or the fabric will not help.",
             command="py-spy dump --native --pid {pid}",
         ),
         READING: Advice(
-            fix="See which files it reads, and how fast their file system answers. Stage the data or checkpoint locally.",
+            fix="See which files it reads, and how fast their server answers. Stage the data or checkpoint locally.",
             wont_help="Tuning NCCL will not help.",
             command="ls -l /proc/{pid}/fd",
         ),

@@ -1,7 +1,21 @@
 """The table of collectors, in the order of the page."""
 
-from gdrwatch.outputs.metrics import alerting, daemon, gdr, gpu, kernel, links, probes, rdma, sshd, topology
+from gdrwatch.outputs.metrics import (
+    alerting,
+    daemon,
+    fabric,
+    gdr,
+    gpu,
+    jobs,
+    kernel,
+    links,
+    pauses,
+    probes,
+    rdma,
+    sshd,
+    topology,
+)
 
-_SUBJECTS = (daemon, alerting, gdr, gpu, topology, kernel, sshd, probes, links, rdma)
+_SUBJECTS = (daemon, alerting, gdr, jobs, gpu, topology, kernel, sshd, probes, fabric, pauses, links, rdma)
 
 COLLECTORS = tuple(collector for subject in _SUBJECTS for collector in subject.COLLECTORS)

@@ -1,6 +1,6 @@
 """RDMA devices and ports."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from prometheus_client.metrics_core import Metric
 
@@ -10,6 +10,7 @@ from gdrwatch.outputs.metrics.families import Collector, counter, gauge
 from gdrwatch.outputs.metrics.rdma_names import COUNTERS, HW_COUNTERS, WORD_COUNTERS
 
 _BYTES_PER_GIGABIT = 125_000_000
+_EFA_BYTES = {"tx_bytes": "port_xmit_data", "rx_bytes": "port_rcv_data"}
 _LIFESPAN = "lifespan"  # a setting that lives among the counters
 
 
@@ -91,11 +92,20 @@ def _links(report: Report) -> Iterator[Metric]:
     )
 
 
-def _counter_collector(file: str, name: str, description: str, group: Callable[[Port], dict[str, int]]) -> Collector:
+def _standard(port: Port) -> Mapping[str, float]:
+    """AWS EFA has only hw_counters, and counts its traffic there in bytes."""
+    if port.link_layer != "Unknown" or port.counters:
+        return port.counters
+    return {words: port.hw_counters[name] / 4 for name, words in _EFA_BYTES.items() if name in port.hw_counters}
+
+
+def _counter_collector(
+    file: str, name: str, description: str, group: Callable[[Port], Mapping[str, float]]
+) -> Collector:
     """One collector a counter: most never move, and their text is then reused."""
     scale = 4 if file in WORD_COUNTERS else 1
 
-    def values(report: Report) -> list[tuple[str, int, int]]:
+    def values(report: Report) -> list[tuple[str, int, float]]:
         return [(p.device, p.number, group(p)[file]) for p in _ports(report) if file in group(p)]
 
     def collect(report: Report) -> Iterator[Metric]:
@@ -123,7 +133,7 @@ def _other_counters(report: Report) -> Iterator[Metric]:
 
 COLLECTORS = (
     Collector(_link_inputs, _links, RDMA),
-    *(_counter_collector(file, *naming, lambda port: port.counters) for file, naming in COUNTERS.items()),
+    *(_counter_collector(file, *naming, _standard) for file, naming in COUNTERS.items()),
     *(_counter_collector(file, *naming, lambda port: port.hw_counters) for file, naming in HW_COUNTERS.items()),
     Collector(_unnamed, _other_counters, RDMA),
 )

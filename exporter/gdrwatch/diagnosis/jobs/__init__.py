@@ -1,0 +1,1 @@
+"""Running jobs: their settings, their logs and their start-up."""

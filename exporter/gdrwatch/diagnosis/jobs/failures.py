@@ -1,0 +1,25 @@
+"""Failures in the logs of running jobs. A job writes its own log, so none of these is critical."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gdrwatch.diagnosis.log_faults import nccl_findings
+from gdrwatch.diagnosis.rules import Context, Rule
+from gdrwatch.model.catalogue.logs import NCCL_FAILURE, NCCL_RAIL_UNUSED, NCCL_VERSION_MISMATCH
+from gdrwatch.model.findings import Blind, Finding, Severity
+from gdrwatch.model.live_logs import LOGS
+
+_KINDS = (NCCL_FAILURE, NCCL_VERSION_MISMATCH, NCCL_RAIL_UNUSED)
+
+
+def _judge(context: Context) -> Iterator[Finding | Blind]:
+    if not context.facts.known(LOGS):
+        yield from (kind.blind() for kind in _KINDS)
+    logs = context.facts.get(LOGS)
+    for job in logs.jobs if logs else ():
+        for finding in nccl_findings(job.nccl, job.job) if job.nccl else ():
+            yield replace(finding, severity=Severity.WARNING) if finding.severity is Severity.CRITICAL else finding
+
+
+RULES = (Rule("job_logs", _KINDS, _judge),)
