@@ -18,6 +18,7 @@ from gdrwatch.model.facts import SourceState
 from gdrwatch.model.findings import Blind
 from gdrwatch.model.history import History
 from gdrwatch.model.nccl import JOBS, Job, JobFacts, JobProcess
+from gdrwatch.state import store
 from tests.support.alerting import Alerter, config_of, finding, scripted_server
 from tests.support.components import program
 from tests.support.pagerduty import ROUTING_KEY, pagerduty_stand_in
@@ -96,6 +97,24 @@ def test_a_resolve_waits_for_a_trigger_that_may_still_be_on_its_way(tmp_path, pa
         node.settle()
     assert pagerduty.actions(KEY) == ["trigger", "resolve"]
     assert arrivals[-1] - arrivals[0] >= 1
+
+
+def test_the_disk_knows_of_each_event_and_of_those_before_it_by_the_time_it_is_sent(
+    tmp_path, pagerduty, paging, monkeypatch
+):
+    write, on_disk = store._write, []
+    monkeypatch.setattr(store, "_write", lambda *arguments: time.sleep(0.2) or write(*arguments))
+    monkeypatch.setattr(sink, "_DISK_PATIENCE", 30)
+
+    def look_at_the_disk(_):
+        stored = store.decode_history(store.read_records(str(tmp_path)), [outbox.OUTBOX]).get(outbox.OUTBOX)
+        on_disk.append(([event.trigger is not None for event in stored.events[:1]], list(stored.opened_with)))
+
+    pagerduty.fault = look_at_the_disk
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        node.see(finding())
+        node.settle()
+    assert on_disk == [([True], [KEY]), ([False], [KEY])]
 
 
 def test_a_burst_gets_through_the_rate_limit(tmp_path, key_file):
