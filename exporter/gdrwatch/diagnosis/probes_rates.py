@@ -22,8 +22,13 @@ def expected(result: ProbeResult, config: RdmaProbeConfig) -> float | None:
     target = result.target
     if target.device is None or not result.judged:
         return None
-    gbps = config.expected_gbps.get(target.name) or config.expected_gbps.get(target.device)
-    return gbps * BYTES_PER_GIGABIT if gbps else result.achievable
+    return configured_rate(target.name, config) or result.achievable
+
+
+def configured_rate(port: str, config: RdmaProbeConfig) -> float | None:
+    """The operator's figure for a port such as mlx5_0/1, in bytes a second."""
+    gbps = config.expected_gbps.get(port) or config.expected_gbps.get(port.rpartition("/")[0])
+    return gbps * BYTES_PER_GIGABIT if gbps else None
 
 
 def too_slow(result: ProbeResult, config: RdmaProbeConfig) -> bool:

@@ -1,0 +1,1 @@
+"""Probes between nodes: who pairs with whom, and what the results mean."""

@@ -1,0 +1,1 @@
+"""Placeholder so that the package imports: its owner overwrites it."""

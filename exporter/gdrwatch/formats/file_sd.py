@@ -1,0 +1,80 @@
+"""Prometheus's file-based service discovery: a list of {targets, labels}, in JSON or YAML."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+import yaml
+
+from gdrwatch.model.fabric import Member
+from gdrwatch.model.hostlist import MAX_MEMBERS, parse_member
+from gdrwatch.model.text import plain
+
+MAX_BYTES = 8 * 1024 * 1024
+_MAX_YAML_BYTES = 2 * 1024 * 1024  # its parser needs far more time and memory
+_MAX_DEPTH = 8
+_MAX_LEAF = 64
+_JSON = re.compile(r'\s*\[\s*\{\s*"')
+# Every value stays text, so that the rack 010 is not the number 8.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def parse_file_sd(data: bytes, leaf_labels: Sequence[str]) -> list[Member]:
+    """Raises ValueError. An empty file is taken for one that is half written; `[]` is the empty list."""
+    groups = _load(data)
+    if not isinstance(groups, list):
+        raise ValueError("it is empty" if groups is None else "it is not a list of groups with `targets`")
+    members = []
+    for number, group in enumerate(groups, 1):
+        try:
+            members.extend(_members(group, leaf_labels))
+        except ValueError as error:
+            raise ValueError(f"group {number}: {error}") from None
+        if len(members) > MAX_MEMBERS:
+            raise ValueError(f"it names more than {MAX_MEMBERS} targets")
+    return members
+
+
+def _load(data: bytes) -> object:
+    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    try:
+        if _JSON.match(text):
+            return json.loads(text, parse_int=str, parse_float=str)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except json.JSONDecodeError:
+        pass  # YAML's flow style starts the same way, and its parser says where the mistake is
+    if len(data) > _MAX_YAML_BYTES:
+        raise ValueError(f"it is not valid JSON, and YAML may have at most {_MAX_YAML_BYTES} bytes")
+    try:
+        _check_depth(text)
+        return yaml.load(text, _LOADER)
+    except yaml.YAMLError as error:
+        raise ValueError(f"it is neither JSON nor YAML: {plain(' '.join(str(error).split()), 200)}") from None
+
+
+def _check_depth(text: str) -> None:
+    """Before loading, which recurses in C."""
+    depth = 0
+    for event in yaml.parse(text, _LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            raise ValueError("it is nested too deeply")
+
+
+def _members(group: object, leaf_labels: Sequence[str]) -> Iterator[Member]:
+    if not isinstance(group, dict):
+        raise ValueError("it is not a mapping with `targets`")
+    fields = {key.lower(): None if value in ("", "null", "~") else value for key, value in group.items()}
+    if unknown := sorted(fields.keys() - {"targets", "labels"}):
+        raise ValueError(f"unknown key '{plain(unknown[0], 40)}'")
+    targets, labels = fields.get("targets") or [], fields.get("labels") or {}
+    if not isinstance(targets, list) or not all(isinstance(target, str) for target in targets):
+        raise ValueError("`targets` is not a list of hosts")
+    if not isinstance(labels, dict):
+        raise ValueError("`labels` is not a mapping")
+    labels = {name.lower(): value for name, value in labels.items()}
+    leaf = next((labels[name.lower()] for name in leaf_labels if labels.get(name.lower())), None)
+    if leaf is not None and not (isinstance(leaf, str) and len(leaf) <= _MAX_LEAF and leaf.isprintable()):
+        raise ValueError(f"the leaf's name is not text of at most {_MAX_LEAF} characters")
+    return (parse_member(target, leaf) for target in targets)
