@@ -9,7 +9,7 @@ from gdrwatch.model.text import plain
 
 MAX_TEXT = 300
 
-_RECORD = re.compile(r"\d{1,4},(\d{1,18}),(\d{1,18}),[^;]{0,80};")
+_RECORD = re.compile(r"\d{1,4},(\d{1,18}),(\d{1,18}),[^;]{0,80};(?:\[ *\d+\.\d+\] )?")  # a pasted line keeps its stamp
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PRINTED = re.compile(
     r"(?:[^\[\]]{0,80}?\bkernel: *|\w+ *:\w+ *: )?"  # syslog's prefix, or that of dmesg --decode
@@ -68,7 +68,7 @@ class Record(Struct, frozen=True):
 def parse_record(line: str) -> Record:
     if header := _RECORD.match(line):
         return Record(line[header.end() :], int(header[1]), int(header[2]) / 1e6)
-    line = _COLOUR.sub("", line)
+    line = _COLOUR.sub("", line).replace("\xa0", " ")
     printed = _PRINTED.match(line)
     assert printed is not None  # every part of it is optional
     return Record(line[printed.end() :], None, float(printed[1]) if printed[1] else None)

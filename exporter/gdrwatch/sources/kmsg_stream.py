@@ -35,11 +35,11 @@ class KmsgStream:
         if not chunk and not self._unfinished:
             return None
         self._offset += len(chunk)
-        *lines, rest = (self._unfinished + (chunk or b"\n")).split(b"\n")
+        *lines, rest = (self._unfinished + (chunk or b"\n")).replace(b"\r", b"\n").split(b"\n")
         self._unfinished = rest[:MAX_LINE]
         # Indented lines are the kernel's KEY=value notes on the record before them.
         texts = (line[:MAX_LINE].decode("utf-8", "replace") for line in lines if not line.startswith(b" "))
-        return [stripped for text in texts if (stripped := text.strip("\ufeff\r\0"))]
+        return [stripped for text in texts if (stripped := text.strip("\ufeff\0"))]
 
     def follow_replacement(self) -> None:
         """A plain file may have been written anew. If it is shorter than what was read, all of it is new."""

@@ -35,7 +35,7 @@ _SET_BY = {"disabled_by_config": {Aspect.NCCL}, "denied_by_driver": {Aspect.DRIV
 
 
 def bears_on(item: Item, finding: Finding, context: Context) -> bool:
-    aspects = _SET_BY.get(finding.cause or "") or _CAUSED_BY.get(finding.id.partition("_")[0], ())
+    aspects = _SET_BY.get(finding.cause or "") or _CAUSED_BY.get(finding.id.partition("_")[0], set())
     if item.aspect not in aspects:
         return False
     if not item.device:

@@ -56,7 +56,7 @@ def _pcie(topology: TopologyFacts) -> Values:
     for gpu in layout.gpus:
         # An idle GPU slows its link by design.
         link = topology.links.get(gpu.address)
-        yield Item(Aspect.PCIE, "PCIe width", gpu.name), link and f"x{link.width}"
+        yield Item(Aspect.PCIE, "PCIe width", gpu.name), f"x{link.width}" if link else None
     for nic in layout.nics:
         yield Item(Aspect.PCIE, "PCIe link", nic.name), text(topology.links.get(nic.address))
         if closest := nearest(nic, layout.gpus):

@@ -25,7 +25,8 @@ def software(facts: Facts) -> Values:
             if not listener.guest:
                 limits, grace = listener.limits, listener.login_grace
                 per_source = {True: "set", False: NONE, None: None}[listener.per_source_limit]
-                yield Item(Aspect.SSHD, "MaxStartups", listener.name), limits and f"{limits.begin}:{limits.full}"
+                bounds = f"{limits.begin}:{limits.full}" if limits else None
+                yield Item(Aspect.SSHD, "MaxStartups", listener.name), bounds
                 yield Item(Aspect.SSHD, "MaxStartups rate", listener.name), text(limits and limits.rate)
                 yield Item(Aspect.SSHD, "LoginGraceTime", listener.name), text(grace)
                 yield Item(Aspect.SSHD, "PerSourceMaxStartups", listener.name), per_source

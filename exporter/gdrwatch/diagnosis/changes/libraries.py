@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gdrwatch.diagnosis.gdr.fingerprints import GDR_SETTINGS, of_settings
+from gdrwatch.diagnosis.gdr.fingerprints import of_settings
 from gdrwatch.diagnosis.gdr.host import assess_host
 from gdrwatch.diagnosis.gdr.prediction import Case, Prediction, predict
 from gdrwatch.diagnosis.rails import active_rails
@@ -15,7 +15,7 @@ from gdrwatch.model.changes import SEEN_LIBRARIES, SeenLibraries, SeenLibrary
 from gdrwatch.model.findings import Blind, Finding
 from gdrwatch.model.gdr import GdrCause, Verdict
 from gdrwatch.model.host import HOST
-from gdrwatch.model.nccl import JOBS, LIBRARIES, Library, Origin, version_text
+from gdrwatch.model.nccl import GDR_SETTINGS, JOBS, LIBRARIES, Library, Origin, version_text
 from gdrwatch.model.rdma import RDMA
 from gdrwatch.model.times import rfc3339
 
@@ -38,7 +38,8 @@ def _in_use(context: Context) -> dict[object, SeenLibrary]:
     alike = {}
     for process in jobs.processes if jobs else ():
         library = process.library
-        judged_by_host = process.settings_known and process.peer_files is None and process.has_verbs is not False
+        has_rdma = False not in (process.has_verbs, process.has_devices)
+        judged_by_host = process.settings_known and process.peer_files is None and has_rdma
         if library and library.version and judged_by_host and process.job.nodes != 1:
             own = {name: it for name, it in process.settings.items() if name in GDR_SETTINGS and not it.from_host}
             seen = SeenLibrary(

@@ -60,7 +60,7 @@ def _gpus(context: Context, log: _Log) -> Iterator[Finding | Blind]:
         elif (fault := gpu_fault(tally.latest)) and (log.recent(tally) or fault.severity is Severity.CRITICAL):
             faults.setdefault(tally.latest.address, []).append((fault, tally))
     for address, found in faults.items():
-        if context.facts.reading(GPU).state is SourceState.PENDING:
+        if not context.facts.known(GPU) and context.facts.reading(GPU).state is not SourceState.DISABLED:
             yield GPU_ERROR.blind(address)
         yield _gpu_finding(context, log, address, found)
 
@@ -90,12 +90,9 @@ def _gpu_finding(context: Context, log: _Log, address: str, found: list[tuple[Fa
 
 
 def _still_broken(context: Context, gpu: Gpu | None, left_the_bus: bool) -> str | None:
-    reading = context.facts.reading(GPU)
-    if reading.state in (SourceState.FAILED, SourceState.TIMED_OUT):
-        return f"NVML still fails: {reading.detail}"
     if gpu is not None:
         return gpu.error and f"NVML still cannot read it: {gpu.error}"
-    return "NVML still does not show it" if reading.usable and left_the_bus else None
+    return "NVML still does not show it" if context.facts.reading(GPU).usable and left_the_bus else None
 
 
 def _switches(log: _Log) -> Iterator[Finding]:

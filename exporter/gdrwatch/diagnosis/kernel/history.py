@@ -13,9 +13,10 @@ def _remember(history: KernelHistory, context: Context) -> KernelHistory:
         return history
     if log.boot_id not in (None, history.boot_id):
         history = KernelHistory(boot_id=log.boot_id)
-    if any(tally.sequences[-1] > history.sequence for tally in log.tallies):
+    reopened = log.readable and log.opened_at != history.opened_at
+    if reopened or any(tally.sequences[-1] > history.sequence for tally in log.tallies):
         history = _folded(history, log)
-    if history.tallies and (rdma := context.facts.get(RDMA)):
+    if rdma := context.facts.get(RDMA):
         present = {device.name: device.pci_address for device in rdma.devices if device.pci_address}
         gone = {name: address for name, address in history.addresses.items() if address not in present.values()}
         history = replace(history, addresses=gone | present)
@@ -37,7 +38,7 @@ def _folded(history: KernelHistory, log: KernelLog) -> KernelHistory:
     tallies = tuple(most_telling(kept.values()))
     return replace(
         history,
-        sequence=max(tally.sequences[-1] for tally in log.tallies),
+        sequence=max([history.sequence, *(tally.sequences[-1] for tally in log.tallies)]),
         opened_at=log.opened_at,
         tallies=tallies,
         offered=tuple(offered.get(tally.latest.key, 0) for tally in tallies),

@@ -22,7 +22,9 @@ def _collect(report: Report) -> Iterator[Metric]:
     for tally in report.history.get(KERNEL_HISTORY).tallies if readable else ():
         event = tally.latest
         counts[event.kind, event.address, "" if event.code is None else str(event.code)] += tally.count
-    yield gauge("kernel_log_readable", "Whether gdrwatch can read the kernel's log.", [({}, log and log.readable)])
+    yield gauge(
+        "kernel_log_readable", "Whether gdrwatch can read the kernel's log.", [({}, log.readable)] if log else []
+    )
     yield counter(
         "kernel_events",
         "Lines in the kernel's log since boot about GPUs, RDMA adapters and PCIe. code is an Xid's or SXid's number.",
@@ -31,7 +33,7 @@ def _collect(report: Report) -> Iterator[Metric]:
     yield counter(
         "kernel_log_lost_lines",
         "Lines that the kernel overwrote before gdrwatch could read them.",
-        [({}, readable and readable.lost)],
+        [({}, readable.lost)] if readable else [],
     )
 
 
