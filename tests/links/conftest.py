@@ -1,3 +1,7 @@
+import os
+import tempfile
+from pathlib import Path
+
 import msgspec
 import pytest
 
@@ -125,12 +129,14 @@ class Watch:
 
 
 @pytest.fixture
-def watching(tmp_path):
+def watching():
     """Makes a Watch that has read its node once, after `prepare` has had its way with the tree."""
     watches = []
+    # A tree has thousands of small files, which a disk makes slowly.
+    folder = tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
 
     def make(layout=eight_rails, prepare=None, **config):
-        node = layout(tmp_path / f"node{len(watches)}")
+        node = layout(Path(folder.name, f"node{len(watches)}"))
         if prepare:
             prepare(node)
         watches.append(Watch(node, config))
@@ -140,3 +146,4 @@ def watching(tmp_path):
     yield make
     for watch in watches:
         watch.close()
+    folder.cleanup()

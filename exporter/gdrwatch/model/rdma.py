@@ -1,6 +1,7 @@
 """RDMA devices and their ports. None always means "could not be read"."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -68,7 +69,7 @@ class Device(Struct, frozen=True, kw_only=True):
     virtual_function: bool = False  # as its host sees it; these come and go by design
 
 
-class RdmaFacts(Struct, frozen=True):
+class RdmaFacts(Struct, frozen=True, dict=True):
     devices: tuple[Device, ...] = ()
     unread: tuple[str, ...] = ()  # devices that are there but did not answer
     excluded: tuple[str, ...] = ()  # devices that the operator ruled out; never opened
@@ -78,6 +79,14 @@ class RdmaFacts(Struct, frozen=True):
     @property
     def ports(self) -> Iterator[Port]:
         return (port for device in self.devices for port in device.ports)
+
+    @cached_property
+    def by_name(self) -> dict[str, tuple[Device, Port]]:
+        return {port.name: (device, port) for device in self.devices for port in device.ports}
+
+    @cached_property
+    def active(self) -> dict[str, Port]:
+        return {name: port for name, (_, port) in self.by_name.items() if port.active}
 
 
 class Drop(Struct, frozen=True):

@@ -109,8 +109,7 @@ def _judge_balance(context: Context) -> Iterator[Finding | Blind]:
     quiet = {name: found[0] for name, seen in was_up.items() if (found := symptoms_of(RAIL_IMBALANCE, seen))}
     if not quiet:
         return
-    unwell = unwell_ports(context)
-    active = {port.name: port for port in rdma.ports if port.active}
+    unwell, active = unwell_ports(context), rdma.active
     left_out: dict[tuple[str, Setting], list[str]] = {}
     for name, symptom in quiet.items():
         if name not in active or name in unwell or _is_held_back(was_up[name]):

@@ -1,6 +1,7 @@
 """Rails that are paused or resend much, and RoCE rails whose packets are small."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from gdrwatch.diagnosis.links.quality import symptoms_of, unwell_ports
 from gdrwatch.diagnosis.rules import Context, Rule
@@ -33,9 +34,9 @@ def _judge_congestion(context: Context) -> Iterator[Finding | Blind]:
     }
     if not congested:
         return
-    unwell, active = unwell_ports(context), {port.name: port for port in rdma.ports if port.active}
+    unwell = unwell_ports(context)
     for name, symptoms in congested.items():
-        port = active.get(name)
+        port = rdma.active.get(name)
         if name in unwell:  # a bad link loses packets, and a slow one queues them
             symptoms = [symptom for symptom in symptoms if symptom.cause in ("pause_storm", "cnp_ignored")]
         yield _congested(port, symptoms) if port and symptoms else RDMA_CONGESTION.blind(name)
@@ -56,6 +57,7 @@ def _congested(port: Port, symptoms: list[Symptom]) -> Finding:
     )
 
 
+@lru_cache(maxsize=16)
 def _roce_mtu(interface_mtu: int) -> int:
     return next((size for size in _ROCE_MTUS if size + _ROCE_HEADERS <= interface_mtu), _ROCE_MTUS[-1])
 
@@ -65,15 +67,14 @@ def _judge_mtus(context: Context) -> Iterator[Finding | Blind]:
     if rdma is None:
         yield ROCE_MTU_SMALL.blind()
         return
-    ports = {port.name: (device, port) for device in rdma.devices for port in device.ports}
-    rails = []
+    ports, rails = rdma.by_name, []
     for name, seen in context.history.get(PORT_HISTORY).was_up.items():
         if name not in ports:
             yield ROCE_MTU_SMALL.blind(name)
             continue
         device, port = ports[name]
         if seen.rail and port.link_layer == "Ethernet" and not device.software and not device.iwarp:
-            if port.active and port.netdev and port.netdev.mtu:
+            if name in rdma.active and port.netdev and port.netdev.mtu:
                 rails.append((name, port.netdev.name, port.netdev.mtu, _roce_mtu(port.netdev.mtu)))
             else:
                 yield ROCE_MTU_SMALL.blind(name)

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from gdrwatch.diagnosis.links.meters import METERS
-from gdrwatch.diagnosis.rails import compute_rails
+from gdrwatch.diagnosis.rails import port_roles
 from gdrwatch.diagnosis.rules import Context, Recorder
 from gdrwatch.model.host import HOST
-from gdrwatch.model.rdma import MAX_DROPS, PORT_HISTORY, RDMA, Device, Drop, Port, PortHistory, RdmaFacts, SeenPort
-
-_Present = dict[str, tuple[Device, Port]]
+from gdrwatch.model.rdma import MAX_DROPS, PORT_HISTORY, RDMA, Device, Drop, PortHistory, RdmaFacts, SeenPort
+from gdrwatch.model.topology import PORT_ROLES, Role
 
 
 def guid_of(device: Device) -> str | None:
@@ -33,15 +32,13 @@ def _remember_ports(history: PortHistory, context: Context) -> PortHistory:
     rdma = context.facts.get(RDMA)
     if rdma is None:
         return history
-    present = {port.name: (device, port) for device in rdma.devices for port in device.ports}
-    was_up = dict(history.was_up)
+    present, was_up = rdma.by_name, dict(history.was_up)
     if any(name not in present or not _is_same(seen, present[name][0]) for name, seen in was_up.items()):
-        was_up = _followed(was_up, present, rdma)
-    for name, (device, port) in present.items():
-        if port.active:
-            seen = was_up[name] = was_up.get(name) or first_sight(device)
-            if (port.rate_gbps or 0.0) > (seen.rate_gbps or 0.0):
-                was_up[name] = replace(seen, rate_gbps=port.rate_gbps, accepted=False)
+        was_up = _followed(was_up, rdma)
+    for name, port in rdma.active.items():
+        seen = was_up[name] = was_up.get(name) or first_sight(present[name][0])
+        if (port.rate_gbps or 0.0) > (seen.rate_gbps or 0.0):
+            was_up[name] = replace(seen, rate_gbps=port.rate_gbps, accepted=False)
     unused = tuple(name for name in history.unused if name not in was_up)
     return replace(history, was_up=was_up, unused=unused)
 
@@ -50,8 +47,9 @@ def _is_same(seen: SeenPort, device: Device) -> bool:
     return seen.pci_address == device.pci_address and seen.guid == guid_of(device)
 
 
-def _followed(was_up: dict[str, SeenPort], present: _Present, rdma: RdmaFacts) -> dict[str, SeenPort]:
+def _followed(was_up: dict[str, SeenPort], rdma: RdmaFacts) -> dict[str, SeenPort]:
     """The history under today's names. When one adapter is missing at boot, the others' numbers shift."""
+    present = rdma.by_name
     old, new = dict(was_up), {name: first_sight(device) for name, (device, _) in present.items()}
     followed = {}
 
@@ -71,7 +69,7 @@ def _followed(was_up: dict[str, SeenPort], present: _Present, rdma: RdmaFacts) -
             continue
         # A replacement in another slot, or a virtual machine on another host, has nothing in common but its rate.
         for name in new:
-            if present[name][1].active and present[name][1].rate_gbps == seen.rate_gbps:
+            if name in rdma.active and rdma.active[name].rate_gbps == seen.rate_gbps:
                 carry(old_name, name)
                 break
     for name, seen in old.items():
@@ -99,12 +97,15 @@ def _unique(ports: dict[str, SeenPort], key: Callable[[str, SeenPort], str | Non
 
 def _remember_roles_and_drops(history: PortHistory, context: Context) -> PortHistory:
     rdma = context.facts.get(RDMA)
-    listed = {port.name for port in rdma.ports} if rdma else set()
-    rails = {port.name for port in compute_rails(context)}
+    listed = rdma.by_name if rdma else {}
+    # The last evaluation's roles will do, unless a port is new to them.
+    roles = context.history.get(PORT_ROLES).roles
+    if any(name in listed and roles.get(name, Role.UNUSED) is Role.UNUSED for name in history.was_up):
+        roles = port_roles(context)
     meters = context.history.get(METERS).ports
     changed = {}
     for name, seen in history.was_up.items():
-        rail = name in rails if name in listed else seen.rail
+        rail = roles[name] is Role.COMPUTE if name in listed else seen.rail
         drops = _recent_drops(seen.drops, meters[name].drop if name in meters else None, context)
         if rail != seen.rail or drops != seen.drops:
             changed[name] = replace(seen, rail=rail, drops=drops)
@@ -112,10 +113,12 @@ def _remember_roles_and_drops(history: PortHistory, context: Context) -> PortHis
 
 
 def _recent_drops(drops: tuple[Drop, ...], latest: Drop | None, context: Context) -> tuple[Drop, ...]:
+    if not drops and latest is None:
+        return drops
     now = context.now.wall
     if latest is not None and latest.at == now and latest not in drops:
         drops = (*drops, latest)[-MAX_DROPS:]
-    return drops and tuple(drop for drop in drops if abs(now - drop.at) < context.config.links.flap_window)
+    return tuple(drop for drop in drops if abs(now - drop.at) < context.config.links.flap_window)
 
 
 def _remember_gpus(history: PortHistory, context: Context) -> PortHistory:

@@ -10,6 +10,7 @@ from gdrwatch.model.history import Memory
 from gdrwatch.model.rdma import RDMA, Device, Drop, Port, RdmaFacts
 
 SENT, RECEIVED = "bytes_sent", "bytes_received"
+TRAFFIC = frozenset({SENT, RECEIVED, "port_xmit_packets", "port_rcv_packets"})
 _COUNTERS = (
     *("symbol_error", "port_rcv_errors", "link_error_recovery", "local_link_integrity_errors"),
     *("excessive_buffer_overrun_errors", "port_xmit_discards", "port_xmit_wait"),
@@ -19,7 +20,7 @@ _HW_COUNTERS = (
     *("packet_seq_err", "implied_nak_seq_err", "local_ack_timeout_err", "roce_adp_retrans"),
     *("rx_icrc_encapsulated", "np_ecn_marked_roce_packets", "rp_cnp_handled", "rp_cnp_ignored"),
 )
-_TRAFFIC = ((SENT, "port_xmit_data", "tx_bytes"), (RECEIVED, "port_rcv_data", "rx_bytes"))
+_BYTES = ((SENT, "port_xmit_data", "tx_bytes"), (RECEIVED, "port_rcv_data", "rx_bytes"))
 _SEEN_FALLING = "state"
 
 
@@ -48,7 +49,7 @@ def _measure(meters: Meters, context: Context) -> Meters:
     rdma, at = context.facts.get(RDMA), context.facts.reading(RDMA).taken_at
     if rdma is not None and at is not None and at != meters.ports_at:
         ports = _port_meters(meters.ports, rdma, at, context)
-        up = meters.up_since_start.union(name for name, meter in ports.items() if meter.active)
+        up = meters.up_since_start.union(rdma.active)
         meters = replace(meters, ports=ports, ports_at=at, up_since_start=up, moved_at=context.now.monotonic)
     ethtool, at = context.facts.get(ETHTOOL), context.facts.reading(ETHTOOL).taken_at
     if ethtool is not None and at is not None and at != meters.interfaces_at:
@@ -59,13 +60,11 @@ def _measure(meters: Meters, context: Context) -> Meters:
 
 def _port_meters(before: dict[str, PortMeter], rdma: RdmaFacts, at: float, context: Context) -> dict[str, PortMeter]:
     after = {name: meter for name, meter in before.items() if rdma.unread and name.rpartition("/")[0] in rdma.unread}
-    for device in rdma.devices:
-        for port in device.ports:
-            name = port.name
-            if port.state is not None:
-                after[name] = _port_meter(before.get(name), device, port, at, context)
-            elif name in before:
-                after[name] = before[name]
+    for name, (device, port) in rdma.by_name.items():
+        if port.state is not None:
+            after[name] = _port_meter(before.get(name), device, port, at, context)
+        elif name in before:
+            after[name] = before[name]
     return after
 
 
@@ -94,7 +93,7 @@ def _values(port: Port) -> dict[str, int]:
     standard, hardware = port.counters, port.hw_counters
     values = {name: standard[name] for name in _COUNTERS if name in standard}
     values |= {name: hardware[name] for name in _HW_COUNTERS if name in hardware}
-    for name, in_words, in_bytes in _TRAFFIC:
+    for name, in_words, in_bytes in _BYTES:
         if in_words in standard and in_words not in port.saturated:
             values[name] = standard[in_words] * 4
         elif in_bytes in hardware:

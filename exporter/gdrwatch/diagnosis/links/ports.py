@@ -30,8 +30,8 @@ def _judge_ports(context: Context) -> Iterator[Finding | Blind]:
         return
     history = context.history.get(PORT_HISTORY)
     was_up = history.was_up
-    ports = {port.name: port for port in rdma.ports}
-    active = [name for name, seen in was_up.items() if seen.rail and name in ports and ports[name].active]
+    ports = rdma.by_name
+    active = [name for name in rdma.active if was_up[name].rail]
     enough = expected is not None and len(active) >= expected
     # A device that does not answer, under a name that is new, may be any that is missing.
     stranger = bool(rdma.unread) and not {name.rpartition("/")[0] for name in was_up}.issuperset(rdma.unread)
@@ -40,12 +40,14 @@ def _judge_ports(context: Context) -> Iterator[Finding | Blind]:
             yield RDMA_PORT_DOWN.blind(name)
         elif name not in ports:
             yield _vanished(name, seen, *_weigh(name, seen, enough, rdma, context))
-    for name, port in ports.items():
+    for name, (_, port) in ports.items():
+        if name in rdma.active:
+            continue
         if port.state is None:
             yield RDMA_PORT_DOWN.blind(name)
-        elif not port.active and name in was_up:
+        elif name in was_up:
             yield _down(port, was_up[name], *_weigh(name, was_up[name], enough, rdma, context))
-        elif not port.active and name not in history.unused:
+        elif name not in history.unused:
             yield _never_up(port, expected is None and _may_be_a_rail(port, rdma, context))
     if expected is not None and not enough:
         yield from _shortfall(expected, active, rdma, context)

@@ -9,13 +9,11 @@ from gdrwatch.diagnosis.links.history import is_hidden
 from gdrwatch.diagnosis.rules import Context, Rule
 from gdrwatch.model.catalogue.rdma import RDMA_BOND_DEGRADED, RDMA_ERRORS, RDMA_LINK_DEGRADED, RDMA_LINK_FLAPPING
 from gdrwatch.model.findings import MAX_EVIDENCE_LINES, Blind, Finding, FindingKind, Severity
-from gdrwatch.model.rdma import PORT_HISTORY, RDMA, Device, Port, RdmaFacts, SeenPort, Symptom
+from gdrwatch.model.rdma import PORT_HISTORY, RDMA, Port, RdmaFacts, SeenPort, Symptom
 from gdrwatch.model.text import counted, listed
 
 _KINDS = (RDMA_BOND_DEGRADED, RDMA_LINK_DEGRADED, RDMA_LINK_FLAPPING, RDMA_ERRORS)
 _DROPS_SHOWN = 5
-
-_Model = tuple[str | None, ...]
 
 
 def _judge_quality(context: Context) -> Iterator[Finding | Blind]:
@@ -25,21 +23,22 @@ def _judge_quality(context: Context) -> Iterator[Finding | Blind]:
         yield from (kind.blind() for kind in _KINDS)
         return
     was_up = context.history.get(PORT_HISTORY).was_up
-    up = {port.name: (device, port) for device in rdma.devices for port in device.ports if port.active}
-    usual = _usual_rates(rdma, was_up)
+    usual = _usual_rates(rdma, was_up) if len({seen.rate_gbps for seen in was_up.values() if seen.rail}) > 1 else {}
     for name, seen in was_up.items():
-        if name not in up:
+        if name not in rdma.active:
             # Drops age even while the link is down. The rest cannot be seen to mend.
             judged = () if _is_flapping(seen, context) or is_hidden(name, seen, rdma) else (RDMA_LINK_FLAPPING,)
             yield from (kind.blind(name) for kind in _KINDS if kind not in judged)
             continue
-        device, port = up[name]
+        device, port = rdma.by_name[name]
         outcomes = (
             _bond(port),
-            None if device.software else _slow(port, seen, usual.get(_model(device, port)), context),
-            _flapping(port, seen, context),
-            _errors(port, seen),
+            None if device.software else _slow(port, seen, usual.get(name), context),
+            _flapping(port, seen, context) if seen.drops else None,
+            _errors(port, seen) if seen.symptoms else None,
         )
+        if not any(outcomes):
+            continue
         yield from (outcome for outcome in outcomes if isinstance(outcome, Blind))
         if findings := [outcome for outcome in outcomes if isinstance(outcome, Finding)]:
             first, *lesser = findings
@@ -70,19 +69,17 @@ def _utc(wall: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(wall))
 
 
-def _model(device: Device, port: Port) -> _Model:
-    return device.board_id, device.hca_type, port.link_layer
-
-
-def _usual_rates(rdma: RdmaFacts, was_up: dict[str, SeenPort]) -> dict[_Model, float]:
-    """For each model of adapter, the best rate that at least half of its rails have reached."""
-    rates: dict[_Model, list[float]] = {}
-    for device in rdma.devices:
-        for port in device.ports:
-            seen = was_up.get(port.name)
-            if seen and seen.rail and seen.rate_gbps and not device.software:
-                rates.setdefault(_model(device, port), []).append(seen.rate_gbps)
-    return {model: sorted(group)[len(group) // 2] for model, group in rates.items()}
+def _usual_rates(rdma: RdmaFacts, was_up: dict[str, SeenPort]) -> dict[str, float]:
+    """For each rail, the best rate that at least half of the rails on its model of adapter have reached."""
+    groups: dict[tuple[str | None, ...], dict[str, float]] = {}
+    for name, (device, port) in rdma.by_name.items():
+        seen = was_up.get(name)
+        if seen and seen.rail and seen.rate_gbps and not device.software:
+            groups.setdefault((device.board_id, device.hca_type, port.link_layer), {})[name] = seen.rate_gbps
+    usual: dict[str, float] = {}
+    for rates in groups.values():
+        usual |= dict.fromkeys(rates, sorted(rates.values())[len(rates) // 2])
+    return usual
 
 
 def _slow(port: Port, seen: SeenPort, usual: float | None, context: Context) -> Finding | Blind | None:
@@ -124,7 +121,7 @@ def _bond(port: Port) -> Finding | Blind | None:
 
 
 def _is_flapping(seen: SeenPort, context: Context) -> bool:
-    return bool(seen.drops) and sum(drop.count for drop in seen.drops) >= context.config.links.flaps
+    return sum(drop.count for drop in seen.drops) >= context.config.links.flaps
 
 
 def _flapping(port: Port, seen: SeenPort, context: Context) -> Finding | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from gdrwatch.diagnosis.links.counting import Meter
-from gdrwatch.diagnosis.links.meters import METERS, Meters
+from gdrwatch.diagnosis.links.meters import METERS, TRAFFIC, Meters
 from gdrwatch.diagnosis.links.signs import ERROR_COUNTERS, Sign, signs
 from gdrwatch.diagnosis.rules import Context, Recorder
 from gdrwatch.model.catalogue.congestion import RAIL_IMBALANCE
@@ -26,12 +26,11 @@ def _remember_symptoms(history: PortHistory, context: Context) -> PortHistory:
         return _forgotten(history) if age > _STALE and history.measured_at else history
     refresh = age >= _REFRESH
     changed = {}
-    for port in rdma.ports:
-        seen = history.was_up.get(port.name)
-        if seen is not None and port.active and port.name in meters.ports:
-            symptoms = _port_symptoms(port, seen.symptoms, meters, context, refresh)
-            if symptoms != seen.symptoms:
-                changed[port.name] = replace(seen, symptoms=symptoms)
+    for name, port in rdma.active.items():
+        seen = history.was_up[name]
+        symptoms = _port_symptoms(port, seen.symptoms, meters, context, refresh)
+        if symptoms != seen.symptoms:
+            changed[name] = replace(seen, symptoms=symptoms)
     if not changed and not refresh:
         return history
     measured_at = context.now.wall if refresh else history.measured_at
@@ -48,7 +47,10 @@ def _port_symptoms(
 ) -> tuple[Symptom, ...]:
     own = meters.ports[port.name].counters
     wires = [meters.interfaces.get(netdev.name) for netdev in port.netdev.physical] if port.netdev else []
-    found = {sign.counter: sign for sign in sorted(_signs(port, [own, *wires], context), key=lambda sign: sign.level)}
+    shown = list(_signs(port, [own, *wires], context))
+    if not shown and not before:
+        return before
+    found = {sign.counter: sign for sign in sorted(shown, key=lambda sign: sign.level)}
     after = []
     for symptom in before:
         # Once begun, a symptom lasts until it is below half its limit.
@@ -64,7 +66,7 @@ def _port_symptoms(
 
 def _signs(port: Port, meters: Iterable[Meter | None], context: Context) -> Iterator[Sign]:
     for meter in meters:
-        if meter is not None and (risen := meter.increases()):
+        if meter is not None and not (risen := meter.increases()).keys() <= TRAFFIC:
             if port.link_layer != "InfiniBand":
                 risen.pop("port_xmit_wait", None)
             yield from signs(risen, meter.seconds, context.config.links)
