@@ -30,6 +30,8 @@ def print_comparison(console: Console, comparison: Comparison, a: str, b: str) -
 def _print_differences(console: Console, title: str, differences: list[Difference]) -> None:
     if differences:
         print_heading(console, title)
-        header = [cell(word, "dim") for word in ("", "A", "B", "May explain")]
-        rows = [[Item(d.aspect, d.name, listed(d.devices)), d.a, d.b, ", ".join(d.bears_on)] for d in differences]
+        header: list[object] = [cell(word, "dim") for word in ("", "A", "B", "May explain")]
+        rows: list[list[object]] = [
+            [Item(d.aspect, d.name, listed(d.devices)), d.a, d.b, ", ".join(d.bears_on)] for d in differences
+        ]
         print_rows(console, [row if differences[0].bears_on else row[:-1] for row in (header, *rows)])
