@@ -22,6 +22,8 @@ int double_owner(const void *pointer, size_t size) {
   return -1;
 }
 
+int double_current(void) { return current ? current->device : -1; }
+
 int double_enqueue(struct stream *stream) {
   stream->pending = 3;
   return stream->context->device;

@@ -1,6 +1,5 @@
 """A node for probes to run on: the C doubles, and facts that a test can change at any moment."""
 
-import os
 import subprocess
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from gdrwatch.model.history import History
 from gdrwatch.model.host import HOST, NV_MEM, HostFacts
 from gdrwatch.model.nccl import LIBRARIES, InstalledLibrary, Library, LibraryFacts, Origin
 from gdrwatch.model.rdma import RDMA, Device, Port, RdmaFacts
+from gdrwatch.model.topology import TOPOLOGY, Endpoint, Function, Layout, Place, TopologyFacts
 from gdrwatch.probes.launcher import Launcher
 from gdrwatch.probes.prober import Prober
 from gdrwatch.system.hostfs import HostFs
@@ -95,6 +95,7 @@ class Bench:
 
     def __init__(self, root):
         self.root = root
+        (root / "sys/class/infiniband").mkdir(parents=True, exist_ok=True)
         self.fs = HostFs(str(root))
         self.processes = ProcessTable(self.fs)
         self.values = {RDMA: rdma(port()), GPU: SourceState.ABSENT, HOST: SourceState.ABSENT}
@@ -106,12 +107,15 @@ class Bench:
     def add_library(self, path, **options):
         self.values[LIBRARIES] = libraries(path, **options)
 
-    def place(self, link, *bridges):
-        """Put a device below these PCI bridges."""
-        folder = self.root.joinpath("sys/devices/pci0000:00", *bridges)
-        folder.mkdir(parents=True)
-        (self.root / link).parent.mkdir(parents=True, exist_ok=True)
-        os.symlink(folder, self.root / link)
+    def place(self, **gpu_by_device):
+        """Put each of these adapters on the PCIe switch of the GPU with that index."""
+
+        def endpoint(name, address, switch):
+            return Endpoint(name=name, chain=(Function(address),), place=Place(0, (f"switch{switch}",)))
+
+        gpus = tuple(endpoint(f"GPU{index}", address, index) for index, address in enumerate(GPU_ADDRESSES))
+        nics = tuple(endpoint(name, f"nic {name}", index) for name, index in gpu_by_device.items())
+        self.values[TOPOLOGY] = TopologyFacts(Layout(gpus=gpus, nics=nics))
 
     def facts(self):
         return facts_of({topic: value() if callable(value) else value for topic, value in list(self.values.items())})

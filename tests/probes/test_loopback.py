@@ -1,14 +1,13 @@
 import pytest
 
 from gdrwatch.model.host import HOST, HostFacts
-from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.rdma import RDMA, RdmaFacts
 from tests.probes.bench import GPU_ADDRESSES, outcomes, port, rdma, running
 from tests.support.components import program
 from tests.support.nodes import write_tree
 
 GBPS = 1e9 / 8
 DEVICE = "sys/class/infiniband/mlx5_0"
-SWITCH = ("0000:00:01.0", "0000:01:00.0")
 
 
 @pytest.fixture
@@ -76,8 +75,7 @@ def test_gpu_memory_is_judged_only_on_the_ports_own_switch(node, knobs, rebuild)
     knobs.set(gpu_gbps=90)
     far = node.probe("rdma")[-1]
     assert (far.target.memory, far.outcome, far.ratio) == ("gpu", "ok", None)
-    node.place(DEVICE, *SWITCH, "0000:9b:00.0")
-    node.place(f"sys/bus/pci/devices/{GPU_ADDRESSES[1]}", *SWITCH, GPU_ADDRESSES[1])
+    node.place(mlx5_0=1)
     assert outcomes(node.probe("rdma")) == ["ok", "slow", "slow"]
     assert "gpu=GPU-1 " in knobs.recorded("client")[-1]
     assert "dmabuf" not in knobs.recorded("client")[-1]
@@ -134,6 +132,21 @@ def test_what_is_missing_is_named(node):
     assert outcomes(node.probe("rdma")) == ["unsupported:transport"]
     node.values[RDMA] = rdma(port(state=1))
     assert outcomes(node.probe("rdma")) == ["skipped:port_down"]
+
+
+@pytest.mark.parametrize("facts", [RdmaFacts(unread=("mlx5_0",)), rdma(port(state=None)), rdma(port(link_layer=None))])
+def test_a_device_that_could_not_be_read_is_not_called_down(node, knobs, facts):
+    node.values[RDMA] = facts
+    assert (outcomes(node.probe("rdma")), knobs.recorded("server")) == (["skipped:unknown"], [])
+
+
+@pytest.mark.parametrize(
+    ("layer", "node_type"), [("Unknown", "1: CA"), ("Unspecified", ""), ("InfiniBand", "7: unspecified")]
+)
+def test_efa_is_never_given_to_perftest(node, knobs, layer, node_type):
+    node.values[RDMA] = rdma(port(link_layer=layer))
+    write_tree(node.root / DEVICE, {"node_type": node_type})
+    assert (outcomes(node.probe("rdma")), knobs.recorded("server")) == (["unsupported:transport"], [])
 
 
 @pytest.mark.real

@@ -7,7 +7,7 @@ import pytest
 from gdrwatch.diagnosis.gdr.fingerprints import of_host
 from gdrwatch.model.gdr import GdrCause, Verdict
 from gdrwatch.model.nccl import Origin, Setting
-from tests.probes.bench import GPU_ADDRESSES, gpu, outcomes, running
+from tests.probes.bench import gpu, outcomes, running
 from tests.support.components import real_libnccl
 
 pytestmark = pytest.mark.real
@@ -133,8 +133,7 @@ def test_exclusive_and_mig_gpus_are_left_alone(node, knobs, mode):
 
 
 def test_the_gpu_next_to_a_nic_is_chosen(node, knobs):
-    node.place(f"sys/bus/pci/devices/{GPU_ADDRESSES[1]}", "0000:00:01.0", "0000:01:00.0", GPU_ADDRESSES[1])
-    node.place("sys/class/infiniband/mlx5_0", "0000:00:01.0", "0000:01:00.0", "0000:9b:00.0")
+    node.place(mlx5_0=1)
     node.probe("nccl", nccl=INIT_ONLY)
     assert "CUDA_VISIBLE_DEVICES=GPU-1" in knobs.recorded("variable")
 

@@ -64,6 +64,8 @@ class NcclProbeConfig(Section, frozen=True, kw_only=True):
     """Also run an all-reduce between two GPUs, through the NICs."""
     all_reduce_bytes: Annotated[int, Meta(ge=1024, le=256 * _MIB, multiple_of=1024)] = 32 * _MIB
     """The size of each GPU's buffer in the all-reduce: a multiple of 1024."""
+    tests_program: Text | None = None
+    """Your own `all_reduce_perf` from nccl-tests, by name or path, to run the all-reduce in place of the worker."""
 
 
 class ProbesConfig(Section, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from gdrwatch.model.ceiling import Collective
 from gdrwatch.model.facts import Topic
 from gdrwatch.model.gdr import ProbedGdr
 from gdrwatch.model.history import Memory
@@ -36,6 +37,20 @@ class Outcome(StrEnum):
 class Buffers(StrEnum):
     HOST = "host"
     GPU = "gpu"
+
+
+class Timing(Struct, frozen=True):
+    """One collective at one size, as one node saw it."""
+
+    collective: Collective
+    size_bytes: int  # of one rank's buffer
+    seconds: float
+    wrong: int  # elements, over the node's ranks
+
+    def bus_bandwidth(self, ranks: int) -> float:
+        """In bytes a second, as nccl-tests defines it."""
+        passes = 1 if self.collective is Collective.ALL_TO_ALL else 2
+        return self.size_bytes / self.seconds * passes * (ranks - 1) / ranks
 
 
 class Target(Struct, frozen=True, kw_only=True):

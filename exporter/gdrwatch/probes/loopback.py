@@ -4,18 +4,16 @@ import functools
 
 from msgspec.structs import replace
 
-from gdrwatch.diagnosis.probes_rates import achievable, expected, too_slow
-from gdrwatch.model.gpu import Gpu
-from gdrwatch.model.host import HOST
+from gdrwatch.diagnosis.probes_rates import expected, too_slow
 from gdrwatch.model.probes import Buffers, Outcome, ProbeName, ProbeResult, Target
 from gdrwatch.model.rdma import Device, Port
 from gdrwatch.probes import hardware, idle, perftest
 from gdrwatch.probes.failures import ProbeError, UnsupportedError
+from gdrwatch.probes.gids import roce_gids
 from gdrwatch.probes.launcher import Run
-from gdrwatch.probes.plans import Obstacle, Plan, Probe, Site
+from gdrwatch.probes.plans import Obstacle, Plan, Probe, Seat, Site
 
 _LOOPBACK = "127.0.0.1"
-_INFINIBAND_MTU = 4096
 
 
 def plan_loopback(site: Site) -> Plan:
@@ -28,7 +26,7 @@ def plan_loopback(site: Site) -> Plan:
     from_gpu = config.rdma.gpu_memory and build.cuda and not idle.has_no_gpu(site.facts)
     plan: Plan = []
     for device, port in rails:
-        for memory in Buffers if from_gpu else [Buffers.HOST]:
+        for memory in [Buffers.HOST, Buffers.GPU] if from_gpu else [Buffers.HOST]:
             target = Target(probe=ProbeName.RDMA_LOOPBACK, device=device.name, port=port.number, memory=memory)
             try:
                 plan.append(_probe(site, target, build, device, port))
@@ -38,20 +36,16 @@ def plan_loopback(site: Site) -> Plan:
 
 
 def _probe(site: Site, target: Target, build: perftest.Build, device: Device, port: Port) -> Probe:
-    if port.link_layer == "Unknown" or hardware.is_iwarp(site.fs, device.name):
-        raise UnsupportedError("transport", f"{port.name} is neither InfiniBand nor RoCE")
-    endpoint = perftest.Endpoint(build=build, device=device.name, port=port.number)
-    gpu = None
+    hardware.require_perftest_transport(site.fs, port)
+    seat, dmabuf = None, False
     if target.memory is Buffers.GPU:
-        gpu = max(site.gpus(), key=lambda gpu: hardware.shared_bridges(site.fs, gpu, device))
-        host = site.facts.get(HOST)
-        no_peer_memory = host is not None and not host.peermem_loaded and not host.peer_files
-        if no_peer_memory and not build.dmabuf:
+        seat, dmabuf = site.seat(device.name), not site.has_peer_memory()
+        if dmabuf and not build.dmabuf:
             raise UnsupportedError("no_peer_memory", f"nvidia_peermem is not loaded, and {build.path} has no DMA-BUF")
-        endpoint = replace(endpoint, gpu=gpu.uuid, dmabuf=no_peer_memory)
+    endpoint = perftest.endpoint_for(site.fs, build, port, gpu=seat.gpu.uuid if seat else None, dmabuf=dmabuf)
     return Probe(
         target=target,
-        measure=functools.partial(_measure, site, target, endpoint, device, port, gpu),
+        measure=functools.partial(_measure, site, target, endpoint, port, seat),
         timeout=site.config.probes.rdma.timeout,
         ports=(port.name,),
         gpus=(endpoint.gpu,) if endpoint.gpu else (),
@@ -60,36 +54,31 @@ def _probe(site: Site, target: Target, build: perftest.Build, device: Device, po
 
 
 def _measure(
-    site: Site, target: Target, endpoint: perftest.Endpoint, device: Device, port: Port, gpu: Gpu | None, run: Run
+    site: Site, target: Target, endpoint: perftest.Endpoint, port: Port, seat: Seat | None, run: Run
 ) -> ProbeResult:
     fs, config = site.fs, site.config.probes.rdma
-    roce = port.link_layer == "Ethernet"
-    gid = None if not roce else hardware.roce_gid(fs, port) if config.gid_index is None else config.gid_index
-    endpoint = replace(
-        endpoint, gid=gid, files=hardware.verbs_files(fs, [device.name]), cpus=hardware.local_cpus(fs, device.name)
-    )
+    if port.link_layer == "Ethernet":
+        best = (gid.number for gid in roce_gids(fs, port))
+        endpoint = replace(endpoint, gid=next(best, None) if config.gid_index is None else config.gid_index)
     transfer = perftest.Transfer(
-        control_port=perftest.free_control_port(),
+        control_port=perftest.free_control_ports(_LOOPBACK, 1)[0],
         seconds=int(config.duration),
         message_bytes=config.message_bytes,
         queue_pairs=config.queue_pairs,
     )
-    server = perftest.start_server(run, endpoint, transfer, _LOOPBACK)
-    bandwidth = perftest.run_client(run, endpoint, transfer, _LOOPBACK, server)
     result = ProbeResult(
         target=target,
         outcome=Outcome.OK,
-        bandwidth=bandwidth,
+        bandwidth=perftest.run_both_sides(run, endpoint, transfer, _LOOPBACK),
         evidence=(f"Both ends ran {perftest.command_line(endpoint, transfer)}",),
     )
-    if gpu is not None and hardware.shared_bridges(fs, gpu, device) < hardware.SAME_SWITCH:
-        result = replace(result, judged=False, detail=f"not judged: GPU {gpu.index} is not on the port's PCIe switch")
-    elif hardware.is_software(fs, device.name):
-        result = replace(result, detail="a software device: the rate that it claims is not used")
-    elif port.rate_gbps:
-        mtu = hardware.roce_mtu(fs, port, gid) if roce else _INFINIBAND_MTU
-        most = achievable(port.rate_gbps, roce=roce, mtu=mtu, pcie_gbps=hardware.pcie_gbps(fs, device.name))
+    if seat is not None and not seat.near:
+        detail = f"not judged: GPU {seat.gpu.index} is not known to be on the port's PCIe switch"
+        result = replace(result, judged=False, detail=detail)
+    elif most := hardware.achievable_rate(fs, port, endpoint.gid):
         result = replace(result, achievable=most)
+    elif hardware.is_software(fs, port.device):
+        result = replace(result, detail="a software device: the rate that it claims is not used")
     else:
         result = replace(result, detail="the port's rate could not be read")
     outcome = Outcome.SLOW if too_slow(result, config) else Outcome.OK

@@ -6,19 +6,22 @@ import os
 from msgspec import Struct
 
 from gdrwatch.diagnosis.gdr.fingerprints import of_host, of_settings
+from gdrwatch.model.ceiling import Collective
 from gdrwatch.model.gdr import GdrCause, GdrObservation, ProbedGdr, Verdict
 from gdrwatch.model.gpu import Gpu
-from gdrwatch.model.nccl import LIBRARIES, InstalledLibrary, Library, Origin, Settings
+from gdrwatch.model.nccl import LIBRARIES, InstalledLibrary, Library, Origin, Settings, version_text
 from gdrwatch.model.nccl_log import SOCKET, Sign
 from gdrwatch.model.probes import WRONG_DATA, Outcome, ProbeName, ProbeResult, Target
 from gdrwatch.model.rdma import Port
+from gdrwatch.model.topology import Distance
 from gdrwatch.probes import hardware, idle
 from gdrwatch.probes.failures import BrokenError, ProbeError, SkippedError, UnsupportedError
 from gdrwatch.probes.launcher import Run
 from gdrwatch.probes.nccl_runner import NcclRun, environment, run_worker
+from gdrwatch.probes.nccl_tests import run_nccl_tests
 from gdrwatch.probes.plans import Obstacle, Plan, Probe, Site
 from gdrwatch.probes.trust import root_only_path
-from gdrwatch.workers.probe_protocol import Collective, NcclWork
+from gdrwatch.workers.probe_protocol import NcclWork
 
 _ITERATIONS = 10
 _LOCAL = {"NCCL_SOCKET_IFNAME": "lo"}  # NCCL's own listeners stay off the network
@@ -41,17 +44,20 @@ class _Setup(Struct, frozen=True):
     gpus: list[Gpu]
     ports: list[Port]
 
-    def run(self, run: Run, overrides: dict[str, str], collective: Collective | None = None) -> NcclRun:
+    def run(self, run: Run, overrides: dict[str, str], *collectives: Collective) -> NcclRun:
         work = NcclWork(
             library=self.path,
             gpus=tuple(gpu.pci_address for gpu in self.gpus if gpu.pci_address),
-            collective=collective,
-            size_bytes=self.site.config.probes.nccl.all_reduce_bytes,
+            collectives=collectives,
+            sizes=(self.site.config.probes.nccl.all_reduce_bytes,),
             iterations=_ITERATIONS,
         )
         variables = environment(self.site.fs, self.settings, self.gpus, _LOCAL | overrides)
         # Without its device files NCCL would fall back to sockets, which no job here does.
-        return run_worker(run, work, variables, hardware.verbs_files(self.site.fs, (p.device for p in self.ports)))
+        files = hardware.verbs_files(self.site.fs, (port.device for port in self.ports))
+        if collectives and (program := self.site.config.probes.nccl.tests_program):
+            return run_nccl_tests(program, version_text(self.library.version), run, work, variables, files)
+        return run_worker(run, work, variables, files)
 
 
 def plan_nccl(site: Site) -> Plan:
@@ -77,14 +83,15 @@ def plan_nccl(site: Site) -> Plan:
 
 
 def _probe(site: Site, target: Target, installed: InstalledLibrary, settings: Settings) -> Probe:
-    path = _loadable(site, installed)
+    path = loadable(site, installed)
     gpus, rails = site.gpus(), site.rails()
     ranks = 1 if target.probe is ProbeName.NCCL_INIT else 2
     if len(gpus) < ranks:
         detail = "an all-reduce needs two GPUs in the default mode; probes.nccl.all_reduce turns it off"
         raise UnsupportedError("one_gpu", detail)
     # A GPU with no NIC nearby rightly gets no GDR.
-    gpus.sort(key=lambda gpu: -max(hardware.shared_bridges(site.fs, gpu, device) for device, _ in rails))
+    seats = sorted((site.seat(device.name) for device, _ in rails), key=lambda seat: seat.distance or Distance.SYS)
+    gpus = list({gpu.uuid: gpu for gpu in [*(seat.gpu for seat in seats), *gpus]}.values())
     setup = _Setup(site, target, installed.library, path, settings, gpus[:ranks], [port for _, port in rails])
     return Probe(
         target=target,
@@ -95,7 +102,7 @@ def _probe(site: Site, target: Target, installed: InstalledLibrary, settings: Se
     )
 
 
-def _loadable(site: Site, installed: InstalledLibrary) -> str:
+def loadable(site: Site, installed: InstalledLibrary) -> str:
     if installed.library.error:
         raise UnsupportedError("bad_library", f"{installed.library.path}: {installed.library.error}")
     if installed.origin is Origin.GIVEN:
@@ -158,16 +165,16 @@ def _all_reduce(setup: _Setup, run: Run) -> ProbeResult:
     report, log = done.report, done.log
     channels = log.lines(Sign.RECEIVE_DIRECT, Sign.RECEIVE_STAGED) if log else []
     between = "between GPUs " + " and ".join(str(gpu.index) for gpu in setup.gpus)
-    if report.wrong:
-        raise BrokenError(WRONG_DATA, f"the all-reduce {between} gave {report.wrong} wrong values", channels)
-    if _on_sockets(done) or not channels or not report.seconds:
+    (timing,) = report.timings
+    if timing.wrong:
+        raise BrokenError(WRONG_DATA, f"the all-reduce {between} gave {timing.wrong} wrong values", channels)
+    if _on_sockets(done) or not channels:
         raise UnsupportedError("not_through_nics", "NCCL's log does not show the data going through an RDMA NIC")
-    ranks = len(setup.gpus)
     return ProbeResult(
         target=setup.target,
         outcome=Outcome.OK,
         detail=f"{between}, every value right",
         evidence=tuple(channels),
-        bandwidth=setup.site.config.probes.nccl.all_reduce_bytes / report.seconds * 2 * (ranks - 1) / ranks,
+        bandwidth=timing.bus_bandwidth(len(setup.gpus)),
         nccl_version=report.version,
     )

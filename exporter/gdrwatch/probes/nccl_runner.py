@@ -42,7 +42,10 @@ def environment(fs: HostFs, settings: Settings, gpus: Sequence[Gpu], overrides: 
 
 def run_worker(run: Run, work: NcclWork, variables: dict[str, str], files: tuple[str, ...]) -> NcclRun:
     """Raises ProbeError unless the worker did all of its work."""
-    child = run.start(Task(work, variables, files))
+    return await_worker(run, run.start(Task(work, variables, files)))
+
+
+def await_worker(run: Run, child: Child) -> NcclRun:
     in_time = run.wait(lambda: child.done or child.message(NcclReport) is not None)
     # The work is done; a library that hangs on the way out is killed, and not held against it.
     run.wait(lambda: child.done, _SHUTDOWN_PATIENCE)
@@ -51,12 +54,16 @@ def run_worker(run: Run, work: NcclWork, variables: dict[str, str], files: tuple
     report = child.message(NcclReport)
     if report is not None and report.error is None:
         return NcclRun(report, log)
-    evidence = [str(line) for line in log.failure.lines] if log and log.failure else child.last_lines(3)
+    evidence = complaints(log, child)
     if report is not None:
         raise BrokenError("nccl_error", f"NCCL {report.version}: {report.error}", evidence)
     if not in_time:
         raise BrokenError("timeout", f"no result within {run.timeout:g} s, stuck in {_stage(child)}", evidence)
     raise BrokenError("crash", f"the worker {child.ending()} in {_stage(child)}", evidence)
+
+
+def complaints(log: NcclLog | None, child: Child) -> list[str]:
+    return [str(line) for line in log.failure.lines] if log and log.failure else child.last_lines(3)
 
 
 def _stage(child: Child) -> str:

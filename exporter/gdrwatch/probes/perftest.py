@@ -1,21 +1,27 @@
 """Running ib_write_bw: one side at a time, so that the other may be anywhere."""
 
+import contextlib
 import os
 import shlex
 import shutil
 import socket
+from collections.abc import Collection
 
 from msgspec import Struct
 
 from gdrwatch.formats.perftest import parse_perftest
 from gdrwatch.formats.proc_net import LISTEN, parse_tcp_table
 from gdrwatch.model.perftest import Perftest, PerftestFailure
+from gdrwatch.model.rdma import Port
+from gdrwatch.probes import hardware
 from gdrwatch.probes.children import Child
 from gdrwatch.probes.failures import BrokenError, ProbeError, SkippedError, UnsupportedError
 from gdrwatch.probes.launcher import Launcher, Run
+from gdrwatch.system.hostfs import HostFs
 from gdrwatch.workers.probe_protocol import Program, Task
 
 _LISTEN_PATIENCE = 5.0
+_IPV6 = "--ipv6-addr"
 _ERRORS: dict[PerftestFailure | None, type[ProbeError]] = {
     PerftestFailure.NO_CUDA_SUPPORT: UnsupportedError,
     PerftestFailure.DMABUF_UNSUPPORTED: UnsupportedError,
@@ -32,6 +38,7 @@ class Build(Struct, frozen=True):
     cuda: bool
     dmabuf: bool
     bind_flag: str | None
+    ipv6: bool  # for the control connection
 
 
 class Transfer(Struct, frozen=True, kw_only=True):
@@ -76,15 +83,22 @@ def find_build(program: str, launcher: Launcher, user: str, timeout: float) -> B
             raise UnsupportedError("bad_program", f"{path} --help {child.ending()}", child.last_lines())
         text = child.output()
         bind_flag = next((flag for flag in ("--bind_source_ip", "--source_ip") if flag in text), None)
-        _builds[identity] = Build(path, "--use_cuda=" in text, "--use_cuda_dmabuf" in text, bind_flag)
+        _builds[identity] = Build(path, "--use_cuda=" in text, "--use_cuda_dmabuf" in text, bind_flag, _IPV6 in text)
     return _builds[identity]
 
 
-def free_control_port() -> int:
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        port: int = holder.getsockname()[1]
-        return port
+def endpoint_for(fs: HostFs, build: Build, port: Port, *, gpu: str | None, dmabuf: bool) -> Endpoint:
+    files, cpus = hardware.verbs_files(fs, [port.device]), hardware.local_cpus(fs, port.device)
+    return Endpoint(build=build, device=port.device, port=port.number, gpu=gpu, dmabuf=dmabuf, files=files, cpus=cpus)
+
+
+def free_control_ports(address: str, count: int) -> list[int]:
+    with contextlib.ExitStack() as held:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        holders = [held.enter_context(socket.socket(family)) for _ in range(count)]
+        for holder in holders:
+            holder.bind((address, 0))
+        return [holder.getsockname()[1] for holder in holders]
 
 
 def _task(endpoint: Endpoint, transfer: Transfer, *last: str) -> Task:
@@ -108,35 +122,58 @@ def command_line(endpoint: Endpoint, transfer: Transfer) -> str:
 
 
 def start_server(run: Run, endpoint: Endpoint, transfer: Transfer, address: str) -> Child:
-    """Return once it listens. It has no authentication, so where the build allows, it listens on `address` alone."""
+    """It has no authentication, so where the build allows, it listens on `address` alone."""
     bind = [f"{endpoint.build.bind_flag}={address}"] if endpoint.build.bind_flag else []
-    server = run.start(_task(endpoint, transfer, *bind))
-    # Connecting to find out would use the server up, and its own word on it is buffered.
-    run.wait(lambda: server.done or _listening(transfer.control_port), min(_LISTEN_PATIENCE, run.timeout / 4))
-    return server
+    return run.start(_task(endpoint, transfer, *_family(endpoint.build, address), *bind))
 
 
-def _listening(port: int) -> bool:
+def start_client(run: Run, endpoint: Endpoint, transfer: Transfer, address: str) -> Child:
+    return run.start(_task(endpoint, transfer, *_family(endpoint.build, address), address))
+
+
+def _family(build: Build, address: str) -> list[str]:
+    if ":" in address and not build.ipv6:
+        raise UnsupportedError("no_ipv6", f"{build.path} cannot meet its peer over IPv6, as perftest 23.07 on can")
+    return [_IPV6] if ":" in address else []
+
+
+def listening(address: str, ports: Collection[int]) -> bool:
+    """Connecting to find out would use a server up, and its own word on it is buffered."""
     try:
-        with open("/proc/self/net/tcp", encoding="ascii") as table:
-            return any(parse_tcp_table(table, (LISTEN,), (port,)))
+        with open("/proc/self/net/tcp6" if ":" in address else "/proc/self/net/tcp", encoding="ascii") as table:
+            return {found.local_port for found in parse_tcp_table(table, (LISTEN,), ports)} == set(ports)
     except OSError:
         return False
 
 
-def run_client(run: Run, endpoint: Endpoint, transfer: Transfer, address: str, server: Child) -> float:
-    """Send to the server, and return the bytes a second. Raises ProbeError with the cause, whichever side has it."""
+def run_both_sides(run: Run, endpoint: Endpoint, transfer: Transfer, address: str) -> float:
+    """On this node. Returns bytes a second, or raises ProbeError with the cause, whichever side has it."""
+    server = start_server(run, endpoint, transfer, address)
+    run.wait(lambda: server.done or listening(address, [transfer.control_port]), min(_LISTEN_PATIENCE, run.timeout / 4))
     if server.done and server.status != 0:
-        raise _failure([server])
+        raise failure([server])
     client = _send(run, _task(endpoint, transfer, address), server)
+    if rate := bandwidth(client):
+        return rate
+    run.wait(lambda: server.done, 0.5)
+    raise failure([client, server])
+
+
+def bandwidth(client: Child) -> float | None:
+    """Bytes a second, of a client that has ended. None if it failed."""
     result = _read(client)
     # Older versions can fail while closing, after a good row and with no other complaint.
     if result.best_average_bits_per_second and result.failure in (None, PerftestFailure.OTHER):
         return result.best_average_bits_per_second / 8
     if result.rows and client.status == 0:
         raise BrokenError("no_result", "ib_write_bw measured nothing", client.last_lines())
-    run.wait(lambda: server.done, 0.5)
-    raise _failure([client, server])
+    return None
+
+
+def overdue(run: Run, sides: list[Child]) -> ProbeError:
+    if any(_read(side).failure for side in sides):
+        return failure(sides)
+    return BrokenError("timeout", f"ib_write_bw did not end within {run.timeout:g} s", sides[0].last_lines())
 
 
 def _send(run: Run, task: Task, server: Child) -> Child:
@@ -145,9 +182,7 @@ def _send(run: Run, task: Task, server: Child) -> Child:
         early = not server.done and not _read(server).failure
         client = run.start(task)
         if not run.wait(lambda: client.done):  # noqa: B023
-            if _read(server).failure or _read(client).failure:
-                raise _failure([client, server])
-            raise BrokenError("timeout", f"ib_write_bw did not end within {run.timeout:g} s", client.last_lines())
+            raise overdue(run, [client, server])
         if not early or _read(client).failure is not PerftestFailure.CONNECT or run.wait(lambda: server.done, 1.0):
             return client
 
@@ -156,7 +191,7 @@ def _read(child: Child) -> Perftest:
     return parse_perftest(child.output()) or Perftest()
 
 
-def _failure(sides: list[Child]) -> ProbeError:
+def failure(sides: list[Child]) -> ProbeError:
     for side in sides:
         side.raise_refusal()
     evidence = [line for side in sides for line in side.last_lines(3)]

@@ -7,8 +7,11 @@ from msgspec import Struct
 from gdrwatch.config.schema import Config
 from gdrwatch.model.facts import Facts
 from gdrwatch.model.gpu import GPU, Gpu
+from gdrwatch.model.host import HOST
 from gdrwatch.model.probes import ProbeResult, Target
 from gdrwatch.model.rdma import RDMA, Device, Port
+from gdrwatch.model.text import listed
+from gdrwatch.model.topology import TOPOLOGY, Distance, nearest_gpu
 from gdrwatch.probes import hardware, idle
 from gdrwatch.probes.failures import ProbeError, SkippedError, UnsupportedError
 from gdrwatch.probes.launcher import Launcher, Run
@@ -34,10 +37,22 @@ class Obstacle(Struct, frozen=True):
 Plan = list[Probe | Obstacle]
 
 
+class Seat(Struct, frozen=True):
+    """The GPU that goes with an adapter."""
+
+    gpu: Gpu
+    distance: Distance | None  # None where the topology is not known
+
+    @property
+    def near(self) -> bool:
+        """Through the CPU, GPU memory is slow by design."""
+        return self.distance is not None and self.distance <= Distance.PXB
+
+
 class Site(Struct, frozen=True):
     facts: Facts
     config: Config
-    active_rails: frozenset[str]
+    compute_rails: frozenset[str]  # up or down
     fs: HostFs
     launcher: Launcher
 
@@ -48,10 +63,18 @@ class Site(Struct, frozen=True):
         rdma = self.facts.get(RDMA)
         if rdma is None:
             raise SkippedError("unknown", idle.unread(self.facts.reading(RDMA)))
-        rails = [(device, port) for device in rdma.devices for port in device.ports if port.name in self.active_rails]
+        rails = [(device, port) for device, port in self.all_rails() if port.active]
+        unread = [*rdma.unread, *(port.name for port in rdma.ports if port.state is None)]
+        if not rails and unread:
+            raise SkippedError("unknown", f"{listed(unread)} could not be read")
         if not rails:
             raise SkippedError("port_down", "no RDMA port is active, management and excluded ones aside")
         return rails
+
+    def all_rails(self) -> list[tuple[Device, Port]]:
+        rdma = self.facts.get(RDMA)
+        devices = rdma.devices if rdma else ()
+        return [(device, port) for device in devices for port in device.ports if port.name in self.compute_rails]
 
     def gpus(self) -> list[Gpu]:
         """The GPUs that a probe may use. Raises ProbeError if there are none."""
@@ -64,3 +87,18 @@ class Site(Struct, frozen=True):
         if not usable:
             raise SkippedError("gpu_mode", "every GPU is in exclusive or MIG mode, or did not say")
         return usable
+
+    def has_peer_memory(self) -> bool:
+        """True too where that is not known, so that it is tried."""
+        host = self.facts.get(HOST)
+        return host is None or host.peermem_loaded or bool(host.peer_files)
+
+    def seat(self, device: str) -> Seat:
+        """Raises ProbeError if there is no GPU to use."""
+        usable = {gpu.pci_address or "": gpu for gpu in self.gpus()}
+        topology = self.facts.get(TOPOLOGY)
+        nic = topology.layout.nic(device) if topology else None
+        nearest = nearest_gpu(topology.layout, device, usable) if topology else None
+        if nic is None or nearest is None:
+            return Seat(next(iter(usable.values())), None)
+        return Seat(usable[nearest.address], nic.distance(nearest))

@@ -1,13 +1,14 @@
 """Plans probes and runs them under the guard, for the schedule and for the command alike."""
 
+import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from gdrwatch.config.schema import Config
-from gdrwatch.diagnosis.rails import active_rails
+from gdrwatch.diagnosis.rails import compute_rails
 from gdrwatch.diagnosis.rules import Context
 from gdrwatch.model.facts import NodeView, SourceState, Topic
 from gdrwatch.model.gpu import GPU
@@ -17,17 +18,20 @@ from gdrwatch.model.nccl import LIBRARIES
 from gdrwatch.model.probes import WRONG_DATA, Outcome, ProbeResult, Target
 from gdrwatch.model.rdma import RDMA
 from gdrwatch.model.text import plain
+from gdrwatch.model.topology import TOPOLOGY
 from gdrwatch.probes.failures import ProbeError, SkippedError
 from gdrwatch.probes.guard import IdleGuard
-from gdrwatch.probes.launcher import Launcher
+from gdrwatch.probes.launcher import Launcher, Run
 from gdrwatch.probes.loopback import plan_loopback
 from gdrwatch.probes.nccl import plan_nccl
 from gdrwatch.probes.plans import Obstacle, Plan, Probe, Site
+from gdrwatch.probes.turns import taking_turn
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import ProcessTable
 
-_INPUTS: tuple[Topic[Any], ...] = (RDMA, HOST, GPU, LIBRARIES)
+_INPUTS: tuple[Topic[Any], ...] = (RDMA, HOST, GPU, LIBRARIES, TOPOLOGY)
 _FIRST_READING = 30.0
+_TURN_PATIENCE = 30.0
 _MAX_TEXT = 400
 _SUSPECT = (Outcome.SLOW, Outcome.BROKEN)
 
@@ -43,11 +47,27 @@ class Prober:
         self._launcher = launcher
 
     def plan(self, kind: str, config: Config, history: History) -> Plan:
+        return PLANNERS[kind](self.site(config, history))
+
+    def site(self, config: Config, history: History) -> Site:
         facts = self._node.facts()
         if pending := [topic for topic in _INPUTS if facts.reading(topic).state is SourceState.PENDING]:
             facts = self._node.refresh(*pending, timeout=_FIRST_READING)
-        rails = active_rails(Context(facts, history, config, Moment(time.monotonic(), time.time())))
-        return PLANNERS[kind](Site(facts, config, frozenset(port.name for port in rails), self._fs, self._launcher))
+        rails = compute_rails(Context(facts, history, config, Moment(time.monotonic(), time.time())))
+        return Site(facts, config, frozenset(port.name for port in rails), self._fs, self._launcher)
+
+    @contextlib.contextmanager
+    def idle_run(
+        self, config: Config, timeout: float, ports: Collection[str], patience: float = _TURN_PATIENCE
+    ) -> Iterator[tuple[Run, IdleGuard]]:
+        """The node's turn to probe, once the node and these ports were seen idle. Raises ProbeError."""
+        guard = IdleGuard(self._node, self._fs, self._processes, config.probes.idle)
+        try:
+            with self._launcher.run(config.probes.user, timeout) as run, taking_turn(self._fs, run, patience):
+                guard.require_idle(run, ports)
+                yield run, guard
+        except OSError as error:
+            raise SkippedError("unknown", str(error)) from None
 
     def run(self, probe: Probe | Obstacle, config: Config) -> Iterator[ProbeResult]:
         """One result; after a slow or broken one, also that of a prompt second run."""
@@ -63,10 +83,8 @@ class Prober:
             yield second
 
     def _attempt(self, probe: Probe, config: Config) -> ProbeResult:
-        guard = IdleGuard(self._node, self._fs, self._processes, config.probes.idle)
         try:
-            with self._launcher.run(config.probes.user, probe.timeout) as run:
-                guard.require_idle(run, probe.ports)
+            with self.idle_run(config, probe.timeout, probe.ports) as (run, guard):
                 try:
                     with guard.watching(run, probe.gpus):
                         result = probe.measure(run)
@@ -78,8 +96,6 @@ class Prober:
                     guard.require_quiet(run, probe.ports)
         except ProbeError as error:
             result = _unmeasured(probe.target, error)
-        except OSError as error:
-            result = _unmeasured(probe.target, SkippedError("unknown", str(error)))
         return _finished(result, probe.hardware)
 
 

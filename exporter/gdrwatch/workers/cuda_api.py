@@ -73,8 +73,11 @@ class Device:
         # A blocking stream, so that its work is ordered after `fill`.
         self._call("cuStreamCreate", byref(self.stream), 0)
 
-    def _call(self, function: str, *arguments: object, allow: int = 0) -> int:
+    def make_current(self) -> None:
         self._cuda.call("cuCtxSetCurrent", self._context)
+
+    def _call(self, function: str, *arguments: object, allow: int = 0) -> int:
+        self.make_current()
         return self._cuda.call(function, *arguments, allow=allow)
 
     def allows_gdr(self) -> bool | None:

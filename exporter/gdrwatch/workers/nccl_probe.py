@@ -1,38 +1,24 @@
-"""The NCCL worker: sets up a communicator and, if asked, times and checks a collective.
+"""The NCCL worker: sets up a communicator and, if asked, times and checks collectives.
 
 It has no deadlines of its own, since any of its calls can block: the launcher kills it.
 """
 
 import os
-import struct
-import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from gdrwatch.model.probes import WORKER_NAME
 from gdrwatch.workers.confinement import PR_SET_NAME, HeldFile, prctl
 from gdrwatch.workers.cuda_api import CallError, Cuda, Device
 from gdrwatch.workers.nccl_api import Nccl
-from gdrwatch.workers.probe_protocol import Message, NcclReport, NcclWork, RefusedError, Stage
+from gdrwatch.workers.nccl_collectives import Ranks
+from gdrwatch.workers.probe_protocol import Message, NcclReport, NcclWork, RefusedError, Stage, UniqueId
 
 T = TypeVar("T")
 
 _DRIVER = "libcuda.so.1"
-_WORD = 4
-# Each stripe of a buffer holds another value, so that data in the wrong place is wrong data.
-_STRIPES = 16
-_NOT_A_NUMBER = 0x7FC00000
-_POLL = 0.0001
-
-
-class _Rank(Struct, frozen=True):
-    device: Device
-    communicator: int
-    source: int
-    destination: int
 
 
 class NcclWorker:
@@ -43,7 +29,6 @@ class NcclWorker:
         self._send = send
         self._library = HeldFile(work.library)
         self._driver = _driver_on_library_path()
-        self._stripe = max(1, work.size_bytes // _WORD // _STRIPES)  # in words
         self._report = NcclReport()
 
     def run(self) -> None:
@@ -71,62 +56,25 @@ class NcclWorker:
         allowed = {device.allows_gdr() for device in devices}
         self._report = replace(self._report, gpus_allow_gdr=None if None in allowed else all(allowed))
         self._send(Stage("setting up the communicator"))
-        communicators = nccl.init_all([device.ordinal for device in devices])
-        if self._work.collective is not None:
-            self._send(Stage("the all-reduce"))
-            size = self._stripe * _STRIPES * _WORD
-            ranks = [
-                _Rank(device, communicator, device.allocate(size), device.allocate(size))
-                for device, communicator in zip(devices, communicators, strict=True)
-            ]
-            self._measure(nccl, ranks)
+        communicators, first, total = self._join(nccl, devices)
+        if self._work.collectives:
+            ranks = Ranks(nccl, devices, communicators, first, total, max(self._work.sizes))
+            for collective in self._work.collectives:
+                self._send(Stage(f"the {collective.label}"))
+                timings = tuple(ranks.measure(collective, size, self._work.iterations) for size in self._work.sizes)
+                self._report = replace(self._report, timings=self._report.timings + timings)
         return communicators
 
-    def _measure(self, nccl: Nccl, ranks: Sequence[_Rank]) -> None:
-        for number, rank in enumerate(ranks, 1):
-            for stripe in range(_STRIPES):
-                rank.device.fill(rank.source + self._offset(stripe), _bits(number * (stripe + 1)), self._stripe)
-        # The first collective also makes the connections.
-        self._all_reduce(nccl, ranks, 1)
-        for rank in ranks:
-            rank.device.fill(rank.destination, _NOT_A_NUMBER, self._stripe * _STRIPES)
-        start = time.perf_counter()
-        self._all_reduce(nccl, ranks, self._work.iterations)
-        seconds = (time.perf_counter() - start) / self._work.iterations
-        wrong = sum(self._wrong(rank, len(ranks)) for rank in ranks)
-        self._report = replace(self._report, seconds=seconds, wrong=wrong)
-
-    def _all_reduce(self, nccl: Nccl, ranks: Sequence[_Rank], times: int) -> None:
-        count = self._stripe * _STRIPES
-        for _ in range(times):
-            with nccl.group():
-                for rank in ranks:
-                    nccl.sum_floats(rank.source, rank.destination, count, rank.communicator, rank.device.stream)
-        while True:
-            finished = all(rank.device.finished() for rank in ranks)
-            for rank in ranks:
-                nccl.check(rank.communicator)
-            if finished:
-                return
-            time.sleep(_POLL)
-
-    def _wrong(self, rank: _Rank, ranks: int) -> int:
-        wrong = 0
-        for stripe in range(_STRIPES):
-            expected = _bits(ranks * (ranks + 1) // 2 * (stripe + 1))
-            data = rank.device.read(rank.destination + self._offset(stripe), self._stripe * _WORD)
-            if data != struct.pack("I", expected) * self._stripe:
-                wrong += sum(word != expected for word in memoryview(data).cast("I"))
-        return wrong
-
-    def _offset(self, stripe: int) -> int:
-        return stripe * self._stripe * _WORD
-
-
-def _bits(value: int) -> int:
-    """A small whole number as a float32, whose sums are exact in any order."""
-    bits: int = struct.unpack("I", struct.pack("f", value))[0]
-    return bits
+    def _join(self, nccl: Nccl, devices: Sequence[Device]) -> tuple[list[int], int, int]:
+        """This node's communicators, its first rank, and the number of all ranks."""
+        team, count = self._work.team, len(devices)
+        if team is None:
+            return nccl.init_all([device.ordinal for device in devices]), 0, count
+        unique_id, first = team.unique_id, count
+        if unique_id is None:
+            unique_id, first = nccl.unique_id(), 0
+            self._send(UniqueId(unique_id))
+        return nccl.init_ranks(devices, unique_id, first, 2 * count), first, 2 * count
 
 
 def _driver_on_library_path() -> HeldFile | None:

@@ -1,10 +1,12 @@
 """What the launcher tells a probe's process, and what it hears back: one line of JSON each."""
 
 import os
-from enum import StrEnum
 
 import msgspec
 from msgspec import Struct
+
+from gdrwatch.model.ceiling import Collective
+from gdrwatch.model.probes import Timing
 
 
 class Program(Struct, frozen=True, tag=True):
@@ -12,15 +14,18 @@ class Program(Struct, frozen=True, tag=True):
     arguments: tuple[str, ...] = ()
 
 
-class Collective(StrEnum):
-    ALL_REDUCE = "all_reduce"
+class Team(Struct, frozen=True):
+    """Two nodes with as many ranks each. The one that is given no id has the first ranks, and makes the id."""
+
+    unique_id: bytes | None = None
 
 
 class NcclWork(Struct, frozen=True, kw_only=True, tag=True):
     library: str
     gpus: tuple[str, ...]  # PCI addresses, one rank each
-    collective: Collective | None = None  # None: only set up the communicator
-    size_bytes: int = 0
+    team: Team | None = None  # None: this node alone
+    collectives: tuple[Collective, ...] = ()  # none: only set up the communicator
+    sizes: tuple[int, ...] = ()  # of one rank's buffer, in bytes
     iterations: int = 1
 
 
@@ -60,19 +65,24 @@ class Stage(Struct, frozen=True, tag=True):
     name: str
 
 
+class UniqueId(Struct, frozen=True, tag=True):
+    """What the other node needs to join the communicator."""
+
+    value: bytes
+
+
 class NcclReport(Struct, frozen=True, kw_only=True, tag=True):
     version: str | None = None
     error: str | None = None
     gpus_allow_gdr: bool | None = None
-    seconds: float | None = None  # for one collective
-    wrong: int = 0  # elements, over all ranks
+    timings: tuple[Timing, ...] = ()
 
 
 class Ended(Struct, frozen=True, tag=True):
     status: int  # the exit status, or minus the signal
 
 
-Message = Started | Refused | Stage | NcclReport | Ended
+Message = Started | Refused | Stage | UniqueId | NcclReport | Ended
 
 
 class RefusedError(Exception):
