@@ -88,6 +88,14 @@ class Watch:
         self.history = self.history.replacing(PORT_HISTORY, record)
         return message
 
+    def add(self, device, **steps):
+        """As Node.add, but quick, because nothing reads the tree meanwhile."""
+        port = f"{self.node.root}/sys/class/infiniband/{device}/ports/1"
+        for name, step in steps.items():
+            path = f"{port}/counters/{name}"
+            with open(path if os.path.exists(path) else f"{port}/hw_counters/{name}", "r+b", buffering=0) as file:
+                os.pwrite(file.fileno(), b"%d\n" % (int(file.read()) + step), 0)
+
     def count(self, device, **steps):
         """Advance ethtool statistics."""
         values = self.statistics.setdefault(device, {})
@@ -110,10 +118,10 @@ class Watch:
         out, back = (int(gbps * 1e9 / 8 * STEP) for gbps in (sent, received))
         for device in devices:
             if device.startswith("rdmap"):
-                self.node.add(device, tx_bytes=out, rx_bytes=back)
+                self.add(device, tx_bytes=out, rx_bytes=back)
             else:
-                self.node.add(device, port_xmit_data=out // 4, port_xmit_packets=out // 4096)
-                self.node.add(device, port_rcv_data=back // 4, port_rcv_packets=back // 4096)
+                self.add(device, port_xmit_data=out // 4, port_xmit_packets=out // 4096)
+                self.add(device, port_rcv_data=back // 4, port_rcv_packets=back // 4096)
 
     def run(self, each_step, steps=4):
         """A little more than a window of the same thing."""

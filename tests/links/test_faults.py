@@ -26,7 +26,7 @@ def port(**files):
 
 
 def counts(**steps):
-    return lambda watch: watch.node.add(BAD, **steps)
+    return lambda watch: watch.add(BAD, **steps)
 
 
 def statistics(**steps):
@@ -175,8 +175,8 @@ def test_a_healthy_node_under_load_raises_no_warning(watching, layout):
     def ordinary_load():
         watch.carry(watch.node.rails)
         for rail in watch.node.rails if layout is not efa else ():
-            watch.node.add(rail, np_ecn_marked_roce_packets=10**7, rp_cnp_handled=10**6, np_cnp_sent=10**6)
-            watch.node.add(rail, symbol_error=1, port_xmit_wait=10**7, packet_seq_err=500, out_of_sequence=10**7)
+            watch.add(rail, np_ecn_marked_roce_packets=10**7, rp_cnp_handled=10**6, np_cnp_sent=10**6)
+            watch.add(rail, symbol_error=1, port_xmit_wait=10**7, packet_seq_err=500, out_of_sequence=10**7)
             watch.count(rail, rx_prio3_pause_duration=2_000_000, rx_prio3_pause=10**6)
 
     assert watch.run(ordinary_load) == set()

@@ -60,7 +60,7 @@ def test_when_the_names_shift_the_missing_adapter_is_named_by_its_address(watchi
 
 def test_a_new_adapter_is_held_to_the_old_ones_rate_but_not_to_its_flaps(watching):
     watch = watching()
-    watch.node.add("mlx5_3", link_downed=5)
+    watch.add("mlx5_3", link_downed=5)
     assert watch.step() == {("rdma_link_flapping", "mlx5_3/1", "link_drops", "warning")}
     watch.node.write({"sys/class/infiniband/mlx5_3/node_guid": "a088:c203:ffff:0001\n"})
     watch.restart()
@@ -125,7 +125,7 @@ def test_accept_takes_today_as_right_and_goes_on_watching(watching):
     watch.node.remove("mlx5_0")
     watch.node.set_port("mlx5_1", **DOWN)
     watch.node.set_port("mlx5_2", rate=HDR)
-    watch.node.add("mlx5_3", link_downed=9)
+    watch.add("mlx5_3", link_downed=9)
     (watch.node.root / "sys/bus/pci/devices" / watch.node.gpus[0]).unlink()
     assert len(watch.step()) == 5
     assert watch.accept() == (

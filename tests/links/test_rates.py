@@ -59,7 +59,7 @@ def test_old_totals_and_their_reset_are_no_fault(watching):
 
 def test_errors_outlast_a_restart_and_end_after_a_clean_window(watching):
     watch = watching()
-    watch.node.add(BAD, symbol_error=500)
+    watch.add(BAD, symbol_error=500)
     assert watch.step() == ERRORS
     watch.restart()
     assert [watch.step() for _ in range(4)] == [ERRORS, ERRORS, ERRORS, set()]
@@ -67,7 +67,7 @@ def test_errors_outlast_a_restart_and_end_after_a_clean_window(watching):
 
 def test_stale_verdicts_are_not_believed(watching):
     watch = watching()
-    watch.node.add(BAD, symbol_error=500)
+    watch.add(BAD, symbol_error=500)
     assert watch.step() == ERRORS
     watch.restart()
     assert watch.step(3600) == set()
@@ -103,7 +103,7 @@ def test_one_outage_counts_once_however_it_is_witnessed(watching):
         carrier(watch.node, outage)
         watch.step(10)
         watch.node.set_port(BAD, state="4: ACTIVE")
-        watch.node.add(BAD, link_downed=1, symbol_error=5000)
+        watch.add(BAD, link_downed=1, symbol_error=5000)
         assert watch.step(10) == watch.step(10) == (FLAPPING if outage == 3 else set())
     watch.restart()
     assert watch.step() == FLAPPING
