@@ -981,9 +981,9 @@ groups:
             {{- end -}}
           fix: |-
             {{- if eq $labels.cause "computing" -}}
-            Dump the busiest process's stack. The usual causes are initialising weights on the CPU, and compiling. Tuning NCCL or the fabric will not help.
+            Dump the busiest process's stack. The usual causes are initialising weights and compiling. Tuning NCCL or the fabric will not help.
             {{- else if eq $labels.cause "reading" -}}
-            See which files it reads, and how fast their file system answers. Stage the data or checkpoint locally. Tuning NCCL will not help.
+            See which files it reads, and how fast their server answers. Stage the data or checkpoint locally. Tuning NCCL will not help.
             {{- else if eq $labels.cause "waiting_for_peers" -}}
             The cause is probably on another node: find the one where this job is computing or reading, or is missing. If all of them wait, check the rendezvous address, NCCL_SOCKET_IFNAME and the firewall.
             {{- else if eq $labels.cause "network_up" -}}

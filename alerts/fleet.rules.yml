@@ -86,7 +86,10 @@ groups:
             label_replace(label_join(gdrwatch_ofed_info, "value", "", "version"), "component", "ofed", "", "")
             or
             label_replace(
-              label_join(label_join(gdrwatch_rdma_info, "value", "", "firmware_version"), "item", "", "board_id"),
+              label_join(
+                label_join(group without (device) (gdrwatch_rdma_info), "value", "", "firmware_version"),
+                "item", "", "board_id"
+              ),
               "component", "firmware", "", ""
             )
             or
@@ -155,28 +158,29 @@ groups:
 
   - name: gdrwatch-jobs
     rules:
+      # job_name is one launch, such as slurm:42.0: the steps of a job may differ. The subject is the job, slurm:42.
       # A process group's name holds on one node only. Ranks that differ within a node are the daemon's to report.
       - alert: GdrwatchJobSettingsDiffer
         expr: |-
-          count by (job, cluster, subject) (
-            label_join(
+          label_replace(
+            count by (job, cluster, job_name) (
               group by (job, cluster, job_name, digest) (
                 gdrwatch_job_settings_info{job_name!~"pgid:.*"}
                 unless on (job, cluster, instance) gdrwatch:silence:until_timestamp_seconds
-              ),
-              "subject", "", "job_name"
-            )
-            and on (job, cluster, job_name)
-            count by (job, cluster, job_name) (group without (digest) (gdrwatch_job_settings_info)) > 1
-          ) > 1
+              )
+            ) > 1
+            and
+            count by (job, cluster, job_name) (group without (digest) (gdrwatch_job_settings_info)) > 1,
+            "subject", "$1", "job_name", "([^.]+).*"
+          )
         for: 2m
         labels:
           severity: warning
           scope: job
         annotations:
           summary: >-
-            The nodes of {{ $labels.subject }} run with {{ $value }} different sets of settings; the rarest is on
-            {{ $job := printf "gdrwatch_job_settings_info{job=%q,cluster=%q,job_name=%q}" $labels.job $labels.cluster $labels.subject -}}
+            The nodes of {{ $labels.job_name }} run with {{ $value }} different sets of settings; the rarest is on
+            {{ $job := printf "gdrwatch_job_settings_info{job=%q,cluster=%q,job_name=%q}" $labels.job $labels.cluster $labels.job_name -}}
             {{ printf "%s and on (digest) bottomk(1, count by (digest) (%s))" $job $job
             | query | sortByLabel "instance" | first | label "instance" }}
           description: Ranks that disagree on how to communicate can hang, or fall back to a slower path.

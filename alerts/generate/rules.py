@@ -79,7 +79,7 @@ def _command(advice: Advice) -> str:
 
 def _switch(texts: dict[str, str], otherwise: str) -> str:
     """A template that picks a text by the alert's cause."""
-    lines = []
+    lines: list[str] = []
     for cause, text in texts.items():
         if text != otherwise:
             lines += [f'{{{{- {"else if" if lines else "if"} eq $labels.cause "{cause}" -}}}}', text]

@@ -47,7 +47,7 @@ inhibit_rules:
   - source_matchers: ['id="rdma_port_down"', 'severity="critical"']
     target_matchers: ['id=~".+"', 'id!="rdma_port_down"']
     equal: [cluster, instance, subject]
-  - source_matchers: ['id="rdma_port_down"', 'severity="critical"']
+  - source_matchers: ['id=~"rdma_port_down|rails_missing"', 'severity="critical"']
     target_matchers: ['alertname="GdrwatchRailCountDiffers"']
     equal: [cluster, instance]
 

@@ -14,12 +14,12 @@ route:
     # Large fleet: one port or one exporter is a ticket.
     - matchers: ['alertname="GdrwatchExporterDown"']
       receiver: tickets
-    - matchers: ['scope="node"', 'id=~"rdma_.+|bandwidth_drop"']
+    - matchers: ['scope="node"', 'id=~"rdma_.+|rails_missing|bandwidth_drop"']
       receiver: tickets
     # The same fault under a whole leaf, or on a share of the nodes, is one page.
     - matchers:
         - 'alertname=~"GdrwatchLeafAffected|GdrwatchFleetAffected"'
-        - 'fault=~"Gdrwatch(ExporterDown|Rdma.+|BandwidthDrop)"'
+        - 'fault=~"Gdrwatch(ExporterDown|Rdma.+|RailsMissing|BandwidthDrop)"'
       receiver: pagerduty
       group_by: [job, cluster, fault]
       group_wait: 10s
@@ -62,7 +62,7 @@ inhibit_rules:
   - source_matchers: ['id="rdma_port_down"', 'severity="critical"']
     target_matchers: ['id=~".+"', 'id!="rdma_port_down"']
     equal: [cluster, instance, subject]
-  - source_matchers: ['id="rdma_port_down"', 'severity="critical"']
+  - source_matchers: ['id=~"rdma_port_down|rails_missing"', 'severity="critical"']
     target_matchers: ['alertname="GdrwatchRailCountDiffers"']
     equal: [cluster, instance]
 

@@ -121,14 +121,14 @@ tests:
               command: rdma link show
               runbook_url: docs/runbooks/GdrwatchRailCountDiffers.md
 
-  - name: a job whose nodes differ fires; a node-local name, or ranks that differ within one node, do not
+  - name: a job whose nodes differ fires; another step, a node-local name, or ranks that differ within one node, do not
     interval: 1m
     input_series:
-      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="a", job_name="slurm:1", digest="x"}', values: "1x5"}
-      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="b", job_name="slurm:1", digest="y"}', values: "1x5"}
-      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="c", job_name="slurm:1", digest="x"}', values: "1x5"}
-      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="a", job_name="slurm:2", digest="x"}', values: "1x5"}
-      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="b", job_name="slurm:2", digest="x"}', values: "1x5"}
+      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="a", job_name="slurm:1.0", digest="x"}', values: "1x5"}
+      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="b", job_name="slurm:1.0", digest="y"}', values: "1x5"}
+      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="c", job_name="slurm:1.0", digest="x"}', values: "1x5"}
+      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="a", job_name="slurm:1.1", digest="z"}', values: "1x5"}
+      - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="b", job_name="slurm:1.1", digest="z"}', values: "1x5"}
       - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="a", job_name="pgid:3", digest="x"}', values: "1x5"}
       - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="b", job_name="pgid:3", digest="y"}', values: "1x5"}
       - {series: 'gdrwatch_job_settings_info{job="gdrwatch", instance="a", job_name="slurm:4", digest="x"}', values: "1x5"}
@@ -138,9 +138,9 @@ tests:
       - eval_time: 5m
         alertname: GdrwatchJobSettingsDiffer
         exp_alerts:
-          - exp_labels: {job: gdrwatch, subject: 'slurm:1', severity: warning, scope: job}
+          - exp_labels: {job: gdrwatch, subject: 'slurm:1', job_name: 'slurm:1.0', severity: warning, scope: job}
             exp_annotations:
-              summary: The nodes of slurm:1 run with 2 different sets of settings; the rarest is on b
+              summary: The nodes of slurm:1.0 run with 2 different sets of settings; the rarest is on b
               description: Ranks that disagree on how to communicate can hang, or fall back to a slower path.
               command: sudo gdrwatch check
               runbook_url: docs/runbooks/GdrwatchJobSettingsDiffer.md

@@ -2348,7 +2348,7 @@ tests:
               summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400, cause computing'
               description: The job logged nothing for minutes before its first training step, while its GPUs were held.
               command: sudo gdrwatch check
-              fix: Dump the busiest process's stack. The usual causes are initialising weights on the CPU, and compiling. Tuning NCCL or the fabric will not help.
+              fix: Dump the busiest process's stack. The usual causes are initialising weights and compiling. Tuning NCCL or the fabric will not help.
               runbook_url: docs/runbooks/GdrwatchStartupStall.md
           - exp_labels:
               job: gdrwatch
@@ -2361,7 +2361,7 @@ tests:
               summary: 'A job was silent for long while starting: slurm:42 on gpu01:9400, cause reading'
               description: The job logged nothing for minutes before its first training step, while its GPUs were held.
               command: sudo gdrwatch check
-              fix: See which files it reads, and how fast their file system answers. Stage the data or checkpoint locally. Tuning NCCL will not help.
+              fix: See which files it reads, and how fast their server answers. Stage the data or checkpoint locally. Tuning NCCL will not help.
               runbook_url: docs/runbooks/GdrwatchStartupStall.md
           - exp_labels:
               job: gdrwatch

@@ -95,10 +95,12 @@ def listing(
 ) -> table.Panel:
     """A row for each series, worst first. `columns` names labels, and `value` heads the last column, if it is shown."""
     order = [*columns.split(), *(["Value"] if value else [])]
-    arranged = {"indexByName": {name: position for position, name in enumerate(order)}, "renameByName": {}}
+    arranged = {
+        "indexByName": {name: position for position, name in enumerate(order)},
+        "renameByName": {"Value": value} if value else {},
+    }
     panel = _table(title, description, expression, scale, width)
     if value:
-        arranged["renameByName"] = {"Value": value}
         panel = panel.sort_by([common.TableSortByFieldState().display_name(value).desc(not scale.low_is_bad)])
     return panel.with_transformation(
         DataTransformerConfig("filterFieldsByName", options={"include": {"names": order}})

@@ -1,6 +1,7 @@
 """The shipped Prometheus and Alertmanager files, with their times shortened and their addresses on loopback."""
 
 import contextlib
+import json
 import subprocess
 
 import yaml
@@ -13,7 +14,7 @@ ALERTS = PROJECT / "alerts"
 
 
 def load(path):
-    return yaml.safe_load(path.read_text())
+    return yaml.load(path.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def promtool(*arguments):
@@ -57,6 +58,6 @@ def shipped_prometheus(folder, targets, alertmanager=None, external_labels=None)
     folder.mkdir(parents=True)
     for path in rule_files():
         groups = [group | {"interval": "1s"} for group in load(path)["groups"]]
-        (folder / path.name).write_text(yaml.safe_dump({"groups": groups}))
+        (folder / path.name).write_text(json.dumps({"groups": groups}))
     with running_prometheus(folder, config, "--rules.alert.resend-delay=1s") as prometheus:
         yield prometheus

@@ -5,14 +5,16 @@ from collections import Counter
 import pytest
 import yaml
 
-from grafana.generate.files import generated_files
 from tests.grafana.boards import BOARDS, panels
 from tests.support.components import PROJECT
 
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 
 
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # older Grafanas read only the classic schema
 def test_the_committed_dashboards_are_the_generated_ones():
+    from grafana.generate.files import generated_files
+
     committed = {path: path.read_text() for path in PROJECT.glob("grafana/dashboards/*")}
     assert (committed == generated_files()) is True, "run python -m grafana.generate"
 
