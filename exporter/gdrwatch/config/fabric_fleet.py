@@ -13,7 +13,7 @@ Leaf = Annotated[str, Meta(min_length=1, max_length=64)]
 
 class MembersConfig(Section, frozen=True, kw_only=True):
     hosts: tuple[Hostlist, ...] = ()
-    """Members in Slurm's hostlist syntax, such as `gpu[001-128]`. A name may end in the `:port` of its peer protocol."""
+    """Members as Slurm hostlists, such as `gpu[001-128]`. A name may end in the `:port` of its peer protocol."""
     leaves: dict[Leaf, tuple[Hostlist, ...]] = {}
     """More members, as hostlists by the name of their leaf switch or rack."""
     files: tuple[Text, ...] = ()

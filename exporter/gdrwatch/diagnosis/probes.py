@@ -1,12 +1,11 @@
 """Findings from the probes' history. They outlast busy spells and restarts: only a good run clears one."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from gdrwatch.diagnosis.probes_rates import expected, gbps_text, too_slow
+from gdrwatch.diagnosis.probes_rates import expected, gbps_text, time_text, too_slow
 from gdrwatch.diagnosis.rules import Context, Recorder, Rule
 from gdrwatch.model.catalogue.probes import BANDWIDTH_DROP, PROBE_FAILED
 from gdrwatch.model.findings import Finding
@@ -61,10 +60,10 @@ def _bandwidth_drop(context: Context, slow: ProbeResult, results: Sequence[Probe
         f"{slow.bandwidth / rate:.0%} of the expected {gbps_text(rate)}.",
         [
             f"Two runs in a row gave {gbps_text(slow.first_bandwidth)} and {gbps_text(slow.bandwidth)}, "
-            f"the second at {_when(slow.finished)}.",
+            f"the second at {time_text(slow.finished)}.",
             f"The expected rate is what {basis}; under {context.config.probes.rdma.min_ratio:.0%} of it is slow.",
             *(
-                f"From {_memory(other)} it moved {gbps_text(other.bandwidth)} at {_when(other.finished)}."
+                f"From {_memory(other)} it moved {gbps_text(other.bandwidth)} at {time_text(other.finished)}."
                 for other in results
                 if other is not slow
             ),
@@ -100,11 +99,11 @@ def _probe_failed(failure: ProbeResult, record: TargetHistory) -> Finding:
     how_often = "twice in a row, the second time " if failure.confirmed else ""
     past = "It has never worked here."
     if record.completed_at is not None:
-        past = f"It last worked at {_when(record.completed_at)}."
+        past = f"It last worked at {time_text(record.completed_at)}."
     return PROBE_FAILED.found(
         target.name if target.device else target.probe,
         f"The {target.probe} probe {what} fails: {failure.detail}.",
-        [f"It failed {how_often}at {_when(failure.finished)}.", past, *failure.evidence],
+        [f"It failed {how_often}at {time_text(failure.finished)}.", past, *failure.evidence],
         cause=failure.reason if failure.reason in PROBE_FAILED.advice else "error",
         kind="rdma" if target.device else "nccl",
     )
@@ -143,10 +142,6 @@ def _device(context: Context, name: str | None) -> Device | None:
 
 def _memory(result: ProbeResult) -> str:
     return "GPU memory" if result.target.memory is Buffers.GPU else "host memory"
-
-
-def _when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment))
 
 
 RECORDERS: tuple[Recorder[Any], ...] = (Recorder(PROBE_HISTORY, _record),)

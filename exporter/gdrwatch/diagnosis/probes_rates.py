@@ -1,5 +1,7 @@
 """What a port should reach in a probe."""
 
+import time
+
 from gdrwatch.config.probes import RdmaProbeConfig
 from gdrwatch.model.probes import BYTES_PER_GIGABIT, ProbeResult
 
@@ -41,3 +43,7 @@ def too_slow(result: ProbeResult, config: RdmaProbeConfig) -> bool:
 
 def gbps_text(bytes_per_second: float | None) -> str:
     return "unknown" if bytes_per_second is None else f"{bytes_per_second / BYTES_PER_GIGABIT:.4g} Gb/s"
+
+
+def time_text(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment))

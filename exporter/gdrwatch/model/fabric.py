@@ -182,7 +182,6 @@ class Baseline(Struct, frozen=True):
     samples: tuple[float, ...] = ()  # oldest first
     rate: float | None = None  # their median, once there are enough
     spread: float = 0.0  # a robust standard deviation
-    learned_at: float = 0.0
 
 
 class Track(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -207,7 +206,8 @@ class Freshness(Struct, frozen=True, kw_only=True):
     """What depends on the time and the configuration, for the metrics."""
 
     readings: frozenset[str] = frozenset()  # keys of the tracks whose latest rates are recent
-    rails_probed: float | None = None  # the share of the active rails with such a reading
+    results: dict[str, int] = {}  # by the key of a port's track from host memory, how many of its slots still count
+    covered: dict[str, float] = {}  # by probe, the share of the active rails that it measured lately
 
 
 class Urgency(StrEnum):

@@ -18,14 +18,14 @@ def floor(baseline: Baseline | None, config: BaselineConfig) -> float | None:
     return baseline.rate - min(drop, config.max_drop * baseline.rate)
 
 
-def learn(baseline: Baseline | None, rate: float, at: float, config: BaselineConfig) -> Baseline:
+def learn(baseline: Baseline | None, rate: float, config: BaselineConfig) -> Baseline:
     """With one more good run. A full baseline follows a port up but not down, or slow decay would become normal."""
     baseline = baseline or Baseline()
     samples = (*baseline.samples, float(round(rate)))[-config.window :]
     if len(samples) < config.min_runs:
-        return Baseline(samples, learned_at=at)
+        return Baseline(samples)
     median = statistics.median(samples)
     spread = _MAD_TO_DEVIATION * statistics.median([abs(sample - median) for sample in samples])
     if baseline.rate is not None and len(baseline.samples) >= config.window:
         median = max(median, baseline.rate)
-    return Baseline(samples, median, spread * (1 + _FEW_RUNS / len(samples)), at)
+    return Baseline(samples, median, spread * (1 + _FEW_RUNS / len(samples)))

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from gdrwatch.config.fabric_fleet import BaselineConfig
 from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.fabric.baselines import floor
 from gdrwatch.diagnosis.probes_rates import configured_rate
@@ -17,7 +16,7 @@ _SAME_RATE = 0.97
 def settings_text(config: Config) -> str:
     """Changes when any setting that `judged` uses does."""
     rdma = config.probes.rdma
-    return repr((rdma.min_ratio, sorted(rdma.expected_gbps.items()), _baseline(config)))
+    return repr((rdma.min_ratio, sorted(rdma.expected_gbps.items()), config.fabric.baseline))
 
 
 def own_rate(local: End, config: Config) -> float | None:
@@ -26,10 +25,9 @@ def own_rate(local: End, config: Config) -> float | None:
 
 def held_back(seen: Observation, local: End, config: Config) -> bool:
     """Whether the peer is a slower kind of port, against which this one's baseline means nothing."""
-    own = own_rate(local, config)
-    if own is None or seen.peer.expected is None:
-        return (own is not None) and local.achievable is not None
-    return seen.peer.expected < _SAME_RATE * own
+    if seen.peer.expected is None:
+        return local.achievable is not None  # a software peer
+    return seen.peer.expected < _SAME_RATE * (own_rate(local, config) or 0)
 
 
 def judged(seen: Observation, track: Track, config: Config) -> Observation:
@@ -38,7 +36,7 @@ def judged(seen: Observation, track: Track, config: Config) -> Observation:
     if track.subject.probe is PeerProbe.RDMA:
         return _judged_rail(seen, track, config)
     if track.subject.probe is PeerProbe.ALL_RAILS:
-        slow = sum(seen.rates.values()) < _baseline(config).all_rails_ratio * sum(seen.expected.values())
+        slow = sum(seen.rates.values()) < config.fabric.baseline.all_rails_ratio * sum(seen.expected.values())
         return replace(seen, outcome=Outcome.SLOW if slow else Outcome.OK, reason=BELOW_EXPECTED if slow else None)
     return seen
 
@@ -53,7 +51,8 @@ def _judged_rail(seen: Observation, track: Track, config: Config) -> Observation
     if expected and min(seen.rates.values()) < config.probes.rdma.min_ratio * expected:
         reason = BELOW_EXPECTED
     elif not held_back(seen, track.local, config) and any(
-        rate < (floor(track.baselines.get(direction), _baseline(config)) or 0) for direction, rate in seen.rates.items()
+        rate < (floor(track.baselines.get(direction), config.fabric.baseline) or 0)
+        for direction, rate in seen.rates.items()
     ):
         reason = BELOW_BASELINE
     return replace(
@@ -62,7 +61,3 @@ def _judged_rail(seen: Observation, track: Track, config: Config) -> Observation
         reason=reason,
         expected=dict.fromkeys(seen.rates, expected) if expected else {},
     )
-
-
-def _baseline(config: Config) -> BaselineConfig:
-    return config.fabric.baseline

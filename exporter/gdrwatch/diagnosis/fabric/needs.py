@@ -18,7 +18,7 @@ def needs(history: FabricHistory, tasks: Mapping[str, float]) -> list[Need]:
 
 
 def doubted(history: FabricHistory, task: str, peer: str) -> bool:
-    """For this node's `End.doubted`: whether the task has been bad with a node other than `peer`, and not good since."""
+    """For this node's `End.doubted`: whether the task was bad with a node other than `peer`, and not good since."""
     return any(
         seen.peer.node != peer
         for track in history.tracks.values()

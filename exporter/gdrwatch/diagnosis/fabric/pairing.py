@@ -20,6 +20,7 @@ it stays due. A responder checks only that it is idle, free and within its share
 it is: so skewed clocks and differing lists cost some collisions, and nothing else.
 """
 
+import bisect
 import math
 import random
 import zlib
@@ -64,14 +65,18 @@ class Agenda(Struct, frozen=True):
 
 def in_order(members: Iterable[Member]) -> tuple[Member, ...]:
     """By leaf, so that each leaf has its share of every slot's turns."""
-    return tuple(sorted(members, key=lambda member: (member.leaf or "", member.host, member.port or 0)))
+    return tuple(sorted(members, key=lambda member: (_leaf(member), member.host, member.port or 0)))
 
 
 def roster_of(ordered: tuple[Member, ...], index: int | None) -> Roster:
     if index is None or (leaf := ordered[index].leaf) is None:
         return Roster(ordered, index)
-    places = [place for place, member in enumerate(ordered) if member.leaf == leaf]
-    return Roster(ordered, index, range(places[0], places[-1] + 1))
+    first, end = (search(ordered, leaf, key=_leaf) for search in (bisect.bisect_left, bisect.bisect_right))
+    return Roster(ordered, index, range(first, end))
+
+
+def _leaf(member: Member) -> str:
+    return member.leaf or ""
 
 
 def plan(roster: Roster, needs: Sequence[Need], now: float, config: PairingConfig) -> Agenda:

@@ -88,7 +88,7 @@ def _with_observation(track: Track, seen: Observation, config: Config) -> Track:
     # The run that ends a bad spell may be part of it.
     if _teaches(track, seen, config) and not track.confirmed:
         learned = {
-            direction: learn(baselines.get(direction), rate, seen.at, config.fabric.baseline)
+            direction: learn(baselines.get(direction), rate, config.fabric.baseline)
             for direction, rate in seen.rates.items()
         }
         baselines = baselines | learned

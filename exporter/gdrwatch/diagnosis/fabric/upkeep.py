@@ -1,0 +1,98 @@
+"""Keeps the history in step with the published results, the hardware and the time."""
+
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from gdrwatch.diagnosis.fabric.journal import caught_up
+from gdrwatch.diagnosis.rails import active_rails
+from gdrwatch.diagnosis.rules import Context
+from gdrwatch.model.fabric import (
+    FABRIC,
+    FABRIC_HISTORY,
+    FabricHistory,
+    Freshness,
+    PeerBuffers,
+    PeerProbe,
+    Track,
+)
+from gdrwatch.model.probes import PROBE_HISTORY, PROBES, ProbeName
+from gdrwatch.model.rdma import RDMA
+
+_READING_LIFE = 3  # intervals
+_RESULT_LIFE = 7 * 24 * 3600.0  # long enough to outlast most jobs
+_RARE_INTERVAL = 24 * 3600.0
+
+
+def record(history: FabricHistory, context: Context) -> FabricHistory:
+    history = caught_up(history, context.facts.get(FABRIC), context.config)
+    if not history.tracks:
+        return history
+    rdma, settings = context.facts.get(RDMA), context.config.sources.rdma
+    guids = {device.name: device.node_guid for device in rdma.devices} if rdma else {}
+    unwanted = settings.exclude_devices + settings.management_devices
+
+    def gone(track: Track) -> bool:
+        """A device that merely cannot be seen keeps its history: going blind resolves nothing."""
+        device, hardware = track.local.port.rpartition("/")[0], track.local.hardware
+        replaced = hardware is not None and guids.get(device) not in (None, hardware)
+        return bool(device) and (replaced or any(fnmatchcase(device, pattern) for pattern in unwanted))
+
+    kept = {key: track for key, track in history.tracks.items() if not gone(track)}
+    return history if len(kept) == len(history.tracks) else replace(history, tracks=kept)
+
+
+def switched_off(context: Context) -> bool:
+    """Only a daemon can tell that it has no members: `check` may not have been given its configuration."""
+    in_daemon = context.facts.get(PROBES) is not None
+    return not context.config.probes.enabled or (in_daemon and not context.config.fabric.members.configured)
+
+
+def carries_traffic(history: FabricHistory) -> bool:
+    """Until some rail has, failures more likely mean a firewall or a missing program than a bad port."""
+    return any(
+        track.subject.probe is PeerProbe.RDMA and track.completed_at is not None for track in history.tracks.values()
+    )
+
+
+def freshness(_: Freshness, context: Context) -> Freshness:
+    history, now = context.history.get(FABRIC_HISTORY), context.now.wall
+    tracks = {} if not history.tracks or switched_off(context) else history.tracks
+    readings = frozenset(
+        key
+        for key, track in tracks.items()
+        if track.recent and track.recent[0].rates and abs(now - track.recent[0].at) < _life(track, context)
+    )
+    wires = {key: track for key, track in tracks.items() if _is_wire(track)}
+    results = {
+        key: sum(now - seen.at < _RESULT_LIFE for seen in track.recent)
+        for key, track in (wires.items() if carries_traffic(history) else ())
+    }
+    measured: dict[str, set[str]] = {}
+    if context.facts.get(FABRIC) is not None and context.config.fabric.members.configured:
+        measured[PeerProbe.RDMA] = {track.subject.task for key, track in wires.items() if key in readings}
+    if context.facts.get(PROBES) is not None and context.config.probes.enabled and context.config.probes.rdma.enabled:
+        measured[ProbeName.RDMA_LOOPBACK] = _looped_back(context)
+    rails = {port.name for port in active_rails(context)} if measured else set()
+    covered = {probe: len(rails & ports) / len(rails) for probe, ports in measured.items() if rails}
+    return Freshness(readings=readings, results=results, covered=covered)
+
+
+def _is_wire(track: Track) -> bool:
+    return track.subject.probe is PeerProbe.RDMA and track.subject.memory is PeerBuffers.HOST
+
+
+def _life(track: Track, context: Context) -> float:
+    pairing = context.config.fabric.pairing
+    interval = pairing.interval if track.subject.probe is PeerProbe.RDMA else _RARE_INTERVAL
+    return _READING_LIFE * max(interval, pairing.slot, context.config.probes.rdma.timeout)
+
+
+def _looped_back(context: Context) -> set[str]:
+    config = context.config.probes.rdma
+    since = context.now.wall - _READING_LIFE * max(config.interval, config.timeout)
+    return {
+        record.target.name
+        for record in context.history.get(PROBE_HISTORY).targets.values()
+        if record.target.probe is ProbeName.RDMA_LOOPBACK and (record.completed_at or 0) > since
+    }
