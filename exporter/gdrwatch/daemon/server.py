@@ -12,13 +12,20 @@ from gdrwatch import __version__
 from gdrwatch.config.document import ConfigError
 from gdrwatch.config.schema import Config
 from gdrwatch.daemon.control import ControlServer
+from gdrwatch.daemon.fitness import fitness
 from gdrwatch.daemon.hub import Hub
 from gdrwatch.daemon.monitor import Monitor
+from gdrwatch.daemon.pausing import PauseKeeper
 from gdrwatch.daemon.session import NodeOptions
 from gdrwatch.diagnosis.index import AMENDMENTS
+from gdrwatch.model.control import ControlError
+from gdrwatch.model.fitness import FITNESS_COMMAND, Fitness
+from gdrwatch.model.pauses import PAUSE_COMMAND, PauseNews
+from gdrwatch.model.report import Report
 from gdrwatch.outputs.web import Site
 from gdrwatch.probes.service import ProbeService
 from gdrwatch.state.store import StateStore
+from gdrwatch.system.notify import feed_watchdog, notify_ready, notify_reloading, notify_stopping
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +45,14 @@ class Daemon:
         site = Site(healthy=lambda: time.monotonic() - self._monitor.progress_at < _STALLED_AFTER)
         folder = self._options.state_folder(node.fs, writing=True)
         store = StateStore(folder)
-        self._monitor: Monitor = Monitor(self._hub, store, self._config, site.show)
+        self._monitor: Monitor = Monitor(self._hub, store, self._config, functools.partial(self._show, site))
         self._probes = (
             None if node.snapshot else ProbeService(self._hub, node.fs, node.processes, self._monitor.history)
         )
         self._control = ControlServer(folder)
+        self._pauses = PauseKeeper(self._hub, folder)
+        self._control.offer(PAUSE_COMMAND, PauseNews, self._pauses.hear)
+        self._control.offer(FITNESS_COMMAND, type(None), lambda _: self._fitness())
         for amendment in AMENDMENTS:
             self._control.offer(amendment.name, amendment.request, functools.partial(self._monitor.amend, amendment))
         try:
@@ -61,26 +71,45 @@ class Daemon:
         loop.add_signal_handler(signal.SIGTERM, stop.set)
         loop.add_signal_handler(signal.SIGINT, stop.set)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
+        self._pauses.start()
         self._apply(self._config)
         self._monitor.start()
         self._control.start()
+        self._pauses.refresh()  # for a pause that came while there was no socket yet
         # What exists by now lives for ever; the collector need not walk it again and again.
         gc.freeze()
         async with site.serving(listener):
             log.info("gdrwatch %s is listening on %s port %d", __version__, *listener.getsockname()[:2])
+            notify_ready("running")
+            # The monitor never waits for a source, so stuck hardware does not starve the watchdog.
+            watchdog = loop.create_task(feed_watchdog(lambda: self._monitor.progress_at))
             await stop.wait()
+            notify_stopping()
+            watchdog.cancel()
+
+    def _show(self, site: Site, report: Report) -> None:
+        self._report = report
+        site.show(report)
+
+    def _fitness(self) -> Fitness:
+        if time.monotonic() - self._monitor.progress_at >= _STALLED_AFTER:
+            raise ControlError("the diagnosis loop has stalled")
+        return fitness(self._report)
 
     def _reload(self) -> None:
+        notify_reloading()
         try:
             config = self._options.config()
         except ConfigError as error:
             log.error("the configuration was not reloaded, and the old settings stay: %s", error)
             self._monitor.reload_ok = False
             self._hub.changed.set()
+            notify_ready("running with the old settings: the last reload was refused, and the log says why")
             return
         self._monitor.reload_ok = True
         self._apply(config)
         log.info("the configuration was reloaded")
+        notify_ready("running")
 
     def _apply(self, config: Config) -> None:
         self._monitor.config = config
