@@ -4,6 +4,7 @@ import functools
 import math
 import threading
 import time
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -11,9 +12,29 @@ from msgspec.structs import replace
 from gdrwatch.config.schema import Config
 from gdrwatch.daemon.runner import Runner
 from gdrwatch.daemon.sources import SOURCES, Surroundings, build_source
+from gdrwatch.daemon.withholding import NvmlSwitch
 from gdrwatch.model.facts import Facts, Reading, SourceState, Topic
+from gdrwatch.model.gpu import GPU
+from gdrwatch.model.pauses import NVML_RELEASED
 
 T = TypeVar("T")
+
+
+class _LiveReadings(Mapping[str, Reading[Any]]):
+    def __init__(self, runners: Mapping[str, Runner]) -> None:
+        self._runners = runners
+        self._read: dict[str, Reading[Any]] = {}
+
+    def __getitem__(self, name: str) -> Reading[Any]:
+        if name not in self._read:
+            self._read[name] = self._runners[name].reading(time.monotonic())
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._runners)
+
+    def __len__(self) -> int:
+        return len(self._runners)
 
 
 class Hub:
@@ -22,16 +43,35 @@ class Hub:
     def __init__(self, surroundings: Surroundings) -> None:
         self.surroundings = surroundings
         self.changed = threading.Event()
-        self._runners = {spec.topic.name: Runner(spec.topic.name, self.facts, self.changed.set) for spec in SOURCES}
+        epoch = time.monotonic()
+        names = [spec.topic.name for spec in SOURCES]
+        self._runners = {name: Runner(name, self._facts_on_demand, self.changed.set, epoch) for name in names}
         self._published: dict[str, Reading[Any]] = {}
+        self.nvml = NvmlSwitch()
+        self._config: Config | None = None
+        self._lock = threading.RLock()
 
     def configure(self, config: Config) -> None:
         """Start the sources, or restart those whose settings changed."""
-        for spec in SOURCES:
-            settings = getattr(config.sources, spec.topic.name)
-            build = functools.partial(build_source, spec, settings, self.surroundings)
-            self._runners[spec.topic.name].configure(settings, build)
+        with self._lock:
+            self._config = config
+            for spec in SOURCES:
+                settings = getattr(config.sources, spec.topic.name)
+                build = functools.partial(build_source, spec, settings, self.surroundings)
+                if spec.topic is GPU:
+                    build = functools.partial(self.nvml.build, build)
+                    settings = replace(settings, enabled=False) if self.nvml.released else settings
+                self._runners[spec.topic.name].configure(settings, build)
         self.changed.set()
+
+    def release_nvml(self, released: bool) -> None:
+        """Switch the GPU source off and kill its helper, even in mid-call; or start it afresh."""
+        with self._lock:
+            self.nvml.released = released
+            if self._config is not None:
+                self.configure(self._config)
+        if released:
+            self.nvml.close()
 
     def facts(self) -> Facts:
         return Facts(self._readings(), self._published)
@@ -46,7 +86,8 @@ class Hub:
         return Facts(readings, self._published)
 
     def publish(self, topic: Topic[T], value: T) -> None:
-        self._published = {**self._published, topic.name: Reading(topic.name, SourceState.OK, value)}
+        with self._lock:
+            self._published = {**self._published, topic.name: Reading(topic.name, SourceState.OK, value)}
         self.changed.set()
 
     def settle(self) -> Facts:
@@ -63,6 +104,14 @@ class Hub:
         for runner in self._runners.values():
             runner.stop()
 
+    def _facts_on_demand(self) -> Facts:
+        """For sources, most of which look at none of the others."""
+        return Facts(_LiveReadings(self._runners), self._published)
+
     def _readings(self) -> dict[str, Reading[Any]]:
         now = time.monotonic()
-        return {name: runner.reading(now) for name, runner in self._runners.items()}
+        with self._lock:
+            readings = {name: runner.reading(now) for name, runner in self._runners.items()}
+            if self.nvml.released:
+                readings[GPU.name] = Reading(GPU.name, SourceState.DISABLED, detail=NVML_RELEASED)
+        return readings

@@ -22,7 +22,7 @@ from gdrwatch.model.control import ControlError
 from gdrwatch.model.fitness import FITNESS_COMMAND, Fitness
 from gdrwatch.model.pauses import PAUSE_COMMAND, PauseNews
 from gdrwatch.model.report import Report
-from gdrwatch.outputs.web import Site
+from gdrwatch.outputs.web import Access, Site
 from gdrwatch.probes.service import ProbeService
 from gdrwatch.state.store import StateStore
 from gdrwatch.system.notify import feed_watchdog, notify_ready, notify_reloading, notify_stopping
@@ -39,10 +39,10 @@ class Daemon:
         self._config = options.config()
         self._node = options.surroundings()
 
-    def run(self, listener: socket.socket) -> None:
+    def run(self, listener: socket.socket, access: Access | None = None) -> None:
         node = self._node
         self._hub = Hub(node)
-        site = Site(healthy=lambda: time.monotonic() - self._monitor.progress_at < _STALLED_AFTER)
+        site = Site(healthy=lambda: time.monotonic() - self._monitor.progress_at < _STALLED_AFTER, access=access)
         folder = self._options.state_folder(node.fs, writing=True)
         store = StateStore(folder)
         self._monitor: Monitor = Monitor(self._hub, store, self._config, functools.partial(self._show, site))

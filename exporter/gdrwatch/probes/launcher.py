@@ -30,9 +30,14 @@ class Run:
         self._deadline = float("inf")  # counted from the first start
         self._cancelled: SkippedError | None = None
         self._pids: set[int] = set()
+        self._starting = threading.Lock()  # so that no child is born after `cancel` has returned
 
     def start(self, task: Task) -> Child:
-        self.raise_if_cancelled()
+        with self._starting:
+            self.raise_if_cancelled()
+            return self._start(task)
+
+    def _start(self, task: Task) -> Child:
         self._deadline = min(self._deadline, time.monotonic() + self.timeout)
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         task = replace(task, environment={**inherited, "LC_ALL": "C", **task.environment})
@@ -62,7 +67,8 @@ class Run:
             poller.poll(_TICK * 1000)
 
     def cancel(self, why: SkippedError) -> None:
-        self._cancelled = self._cancelled or why
+        with self._starting:
+            self._cancelled = self._cancelled or why
         self.kill()
 
     def kill(self) -> None:
@@ -94,6 +100,46 @@ class Run:
         return pid in self._pids
 
 
+class Gate:
+    """A pause binds the whole process: every run of every launcher passes here."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._refusal: SkippedError | None = None
+        self._runs: set[Run] = set()
+        self._lingering: list[Child] = []
+
+    @contextlib.contextmanager
+    def admitting(self, run: Run) -> Iterator[None]:
+        with self._lock:
+            if self._refusal is not None:
+                raise SkippedError(self._refusal.reason, self._refusal.detail)
+            self._runs.add(run)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._runs.remove(run)
+                self._lingering = [child for child in (*self._lingering, *run.children) if child.alive]
+
+    def set(self, refusal: SkippedError | None) -> None:
+        """With a refusal, kill whatever is running, without waiting, and admit nothing until None is set."""
+        with self._lock:
+            self._refusal = refusal
+            if refusal is not None:
+                for run in self._runs:
+                    run.cancel(refusal)
+
+    def sessions(self) -> list[int]:
+        """Of the probes' processes that are alive."""
+        with self._lock:
+            children = [*self._lingering, *(child for run in self._runs for child in run.children)]
+        return [child.session for child in children if child.alive]
+
+
+GATE = Gate()
+
+
 class Launcher:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -105,6 +151,11 @@ class Launcher:
     def run(self, user: str, timeout: float) -> Iterator[Run]:
         """Whatever is started through the run is killed when the block ends."""
         run = Run(_account(user), timeout)
+        with GATE.admitting(run), self._tracking(run):
+            yield run
+
+    @contextlib.contextmanager
+    def _tracking(self, run: Run) -> Iterator[None]:
         with self._lock:
             if self._held is not None:
                 raise self._held
@@ -114,7 +165,7 @@ class Launcher:
                 raise SkippedError("stuck", detail)
             self._runs.add(run)
         try:
-            yield run
+            yield
         finally:
             run.wait_for_the_end()
             with self._lock:
