@@ -6,11 +6,17 @@ from gdrwatch.cli.exits import CommandError
 from gdrwatch.cli.options import node_options
 from gdrwatch.daemon.server import Daemon
 from gdrwatch.daemon.session import NodeOptions
-from gdrwatch.outputs.web import ListenError, listen
+from gdrwatch.outputs.web import Access, ListenError, listen
 
 
 @click.command()
 @click.option("--web.listen-address", "address", default=":9400", show_default=True, help="Where to serve HTTP.")
+@click.option(
+    "--web.config.file",
+    "web_config",
+    type=click.Path(),
+    help="TLS and authentication, in the format of Prometheus's exporter-toolkit. Changes need no restart.",
+)
 @click.option(
     "--log.level",
     "level",
@@ -20,12 +26,13 @@ from gdrwatch.outputs.web import ListenError, listen
     help="The least that is logged.",
 )
 @node_options
-def serve(options: NodeOptions, address: str, level: str) -> None:
+def serve(options: NodeOptions, address: str, web_config: str | None, level: str) -> None:
     """Run the daemon. SIGHUP reloads the configuration."""
     logging.basicConfig(level=level.upper(), format="%(asctime)s %(levelname)s %(message)s", force=True)
     daemon = Daemon(options)
+    access = Access(web_config)
     try:
         listener = listen(address)
     except ListenError as error:
         raise CommandError(str(error)) from None
-    daemon.run(listener)
+    daemon.run(listener, access)

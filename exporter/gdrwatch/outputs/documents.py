@@ -13,6 +13,10 @@ def encode_document(**fields: object) -> bytes:
 
 
 def report_document(report: Report) -> bytes:
+    return encode_document(**report_fields(report))
+
+
+def report_fields(report: Report) -> dict[str, object]:
     sources = [
         {
             "name": reading.source,
@@ -22,13 +26,13 @@ def report_document(report: Report) -> bytes:
         }
         for reading in report.facts
     ]
-    return encode_document(
-        findings=report.findings,
-        gdr=report.gdr,
-        host_gdr=report.host_gdr,
-        sources=sources,
-        notes=[_valid(note) for note in report.all_notes],
-    )
+    return {
+        "findings": report.findings,
+        "gdr": report.gdr,
+        "host_gdr": report.host_gdr,
+        "sources": sources,
+        "notes": [_valid(note) for note in report.all_notes],
+    }
 
 
 def _valid(text: str) -> str:

@@ -1,0 +1,96 @@
+"""The libraries and their verdicts, the host's software, and sshd."""
+
+from collections.abc import Iterator
+
+from gdrwatch.model.gdr import Evidence, GdrAssessment, Verdict
+from gdrwatch.model.host import HOST
+from gdrwatch.model.nccl import Origin
+from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.report import Report
+from gdrwatch.model.sshd import SSHD, Listener
+from gdrwatch.model.text import listed
+from gdrwatch.outputs.page.markup import Content, Element, tag
+from gdrwatch.outputs.page.widgets import State, aside, badge, nothing, section, table
+
+OF_VERDICT = {
+    Verdict.ENABLED: State.GOOD,
+    Verdict.UNKNOWN: State.UNKNOWN,
+    Verdict.PARTIAL: State.WARNING,
+    Verdict.DISABLED: State.CRITICAL,
+}
+_EVIDENCE = {Evidence.PREDICTED: "prediction", Evidence.PROBE: "a probe", Evidence.LOG: "the job's log"}
+_ORIGINS = {Origin.GIVEN: "named by the operator", Origin.SYSTEM: "installed", Origin.PROCESS: "in use"}
+
+
+def libraries_section(report: Report) -> Element:
+    entries = sorted(report.gdr, key=lambda entry: -list(OF_VERDICT).index(entry.verdict))
+    host = report.host_gdr
+    return section(
+        "libraries",
+        "NCCL libraries",
+        table(("GPUDirect RDMA", "Library", "Known from", "Why"), map(_library, entries))
+        or nothing("No NCCL library is seen, so there is no verdict. Name the one that jobs use with --nccl-lib."),
+        tag("p.lead", f"The host alone: {host.reason}.") if host else None,
+    )
+
+
+def _library(entry: GdrAssessment) -> list[Content]:
+    overrode = entry.predicted not in (entry.verdict, Verdict.UNKNOWN)
+    return [
+        badge(OF_VERDICT[entry.verdict], entry.verdict),
+        [
+            tag("strong", f"NCCL {entry.nccl_version or 'of unknown version'}"),
+            f", {_ORIGINS[entry.origin]}",
+            [" by ", tag("code", entry.job)] if entry.job else None,
+            tag("code.aside", entry.library or "its file is not seen"),
+        ],
+        [_EVIDENCE[entry.evidence], aside(f"predicted {entry.predicted}" if overrode else None)],
+        entry.reason,
+    ]
+
+
+def listener_state(listener: Listener, report: Report) -> tuple[State, str]:
+    if listener.startups is None or listener.limits is None:
+        return State.UNKNOWN, "unknown"
+    if listener.reaches(1):
+        share = "" if listener.drop_percent is None else f" {listener.drop_percent}%"
+        return State.WARNING if listener.guest else State.CRITICAL, f"dropping{share}"
+    if any(alert.finding.id.startswith("sshd_") and alert.finding.subject == listener.name for alert in report.alerts):
+        return State.WARNING, "under pressure"
+    return State.GOOD, "accepting"
+
+
+def sshd_section(report: Report) -> Content:
+    sshd = report.facts.get(SSHD)
+    if not sshd or not sshd.listeners:
+        return None
+    rows = (
+        [
+            badge(*listener_state(listener, report)),
+            tag("code", listener.name),
+            "not known" if listener.startups is None else str(listener.startups),
+            str(listener.limits or "not known"),
+        ]
+        for listener in sshd.listeners
+    )
+    return section("sshd", "sshd", table(("Logins", "Listener", "Not yet logged in", "MaxStartups"), rows))
+
+
+def host_section(report: Report) -> Content:
+    facts = [tag("div", tag("dt", name), tag("dd", value)) for name, value in _host_facts(report) if value]
+    return section("host", "Host", tag("dl.facts", facts)) if facts else None
+
+
+def _host_facts(report: Report) -> Iterator[tuple[str, Content]]:
+    host, rdma = report.facts.get(HOST), report.facts.get(RDMA)
+    if host and host.nvidia:
+        driver = host.driver
+        yield "NVIDIA driver", [driver.version or "unknown version", aside(driver.flavour)] if driver else "not loaded"
+        parameters = listed(f"{name}={value}" for name, value in host.peermem_parameters.items())
+        loaded = [host.peermem_version or "loaded", aside(parameters)]
+        yield "nvidia_peermem", loaded if host.peermem_loaded else "not loaded"
+    if host:
+        yield "OFED", host.ofed
+        yield "Kernel", host.kernel
+    if rdma:
+        yield "NIC firmware", listed(sorted({device.firmware for device in rdma.devices if device.firmware}))

@@ -1,0 +1,191 @@
+"""Caps on connections, and on the size and time of a request.
+
+When the house is full a connection that has yet to be served makes room, so a newcomer always gets in
+and a scraper's kept connection is never the one to go.
+"""
+
+import asyncio
+import contextlib
+import resource
+import socket
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+
+from gdrwatch.outputs.web.access import Access
+from gdrwatch.outputs.web.tls import Tls, certificate_names
+
+MAX_CONNECTIONS = 1024
+MAX_KEPT = 128  # between requests; as many again may be reading their last answer
+MAX_REQUEST_BYTES = 16 * 1024
+REQUEST_SECONDS = 10.0  # for the handshake and the headers, however they trickle
+ANSWER_SECONDS = 30.0
+IDLE_SECONDS = 330.0  # Prometheus lets go after five minutes
+
+_SPARE_DESCRIPTORS = 384  # for the rest of the daemon
+_ACCEPTED_AT_ONCE = 16
+_SWEEP_EVERY = 2.0
+_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+
+
+class Connection(asyncio.Protocol):
+    """Stands between the transport and the HTTP protocol."""
+
+    def __init__(self, house: "Connections", sock: socket.socket, source: str, tls: Tls | None) -> None:
+        self.source = source
+        self.tls = tls
+        self.names: frozenset[str] = frozenset()  # in its verified certificate
+        self.deadline = time.monotonic() + REQUEST_SECONDS
+        self._house = house
+        self._socket = sock
+        self._received = 0
+        self._dropped = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self._transport = transport
+        self.names = certificate_names(transport.get_extra_info("peercert"))
+        self._http = self._house.attach(self)
+        self._http.connection_made(transport)
+
+    def data_received(self, data: bytes) -> None:
+        if not self._received:
+            self.deadline = min(self.deadline, time.monotonic() + REQUEST_SECONDS)
+        self._received += len(data)
+        if self._dropped:
+            self._transport.close()
+        elif self._received > MAX_REQUEST_BYTES:
+            self._transport.write(_TOO_LARGE)
+            self.drop()
+        else:
+            self._http.data_received(data)
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._house.forget(self)
+        if hasattr(self, "_http"):
+            self._house.detach(self._http)
+            self._http.connection_lost(exc)
+
+    def allow(self, seconds: float) -> None:
+        """A whole request has come, and this is how long the next step may take."""
+        self._received = 0
+        self.deadline = time.monotonic() + seconds
+
+    def drop(self) -> None:
+        """This ends a handshake, a read and a write alike; the event loop then cleans up."""
+        self._dropped = True
+        self._house.forget(self)
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+
+class Connections:
+    def __init__(self, access: Access, http: Callable[[], asyncio.Protocol]) -> None:
+        self._access = access
+        self._new_http = http
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._most = min(MAX_CONNECTIONS, max(descriptors // 4, descriptors - _SPARE_DESCRIPTORS))
+        self._most_kept = min(MAX_KEPT, self._most // 4)
+        # Each connection is in one of these, the oldest first.
+        self._strangers: dict[Connection, None] = {}
+        self._kept: dict[Connection, None] = {}
+        self._leaving: dict[Connection, None] = {}
+        self._strangers_from: Counter[str] = Counter()
+        self._by_http: dict[asyncio.Protocol, Connection] = {}
+        self._openings: set[asyncio.Task[None]] = set()
+
+    @contextlib.asynccontextmanager
+    async def accepting(self, listener: socket.socket) -> AsyncIterator[None]:
+        listener.setblocking(False)
+        sweeper = asyncio.create_task(self._sweep(listener))
+        try:
+            yield
+        finally:
+            sweeper.cancel()
+            asyncio.get_running_loop().remove_reader(listener)
+            listener.close()
+            for connection in self._all():
+                connection.drop()
+
+    def attach(self, connection: Connection) -> asyncio.Protocol:
+        http = self._new_http()
+        self._by_http[http] = connection
+        return http
+
+    def detach(self, http: asyncio.Protocol) -> None:
+        del self._by_http[http]
+
+    def of(self, http: asyncio.Protocol) -> Connection | None:
+        return self._by_http.get(http)
+
+    def answered(self, connection: Connection, *, may_stay: bool) -> bool:
+        """Whether the connection is kept for another request."""
+        if may_stay and connection in self._kept:
+            connection.allow(IDLE_SECONDS)
+            return True
+        if self.forget(connection):
+            stays = may_stay and len(self._kept) < self._most_kept
+            (self._kept if stays else self._leaving)[connection] = None
+            connection.allow(IDLE_SECONDS if stays else ANSWER_SECONDS)
+            if len(self._leaving) > self._most_kept:
+                next(iter(self._leaving)).drop()
+        return connection in self._kept
+
+    def forget(self, connection: Connection) -> bool:
+        """False if it was gone already."""
+        if connection in self._strangers:
+            self._strangers_from[connection.source] -= 1
+            if not self._strangers_from[connection.source]:
+                del self._strangers_from[connection.source]
+        for group in (self._strangers, self._kept, self._leaving):
+            if connection in group:
+                del group[connection]
+                return True
+        return False
+
+    def _all(self) -> list[Connection]:
+        return [*self._strangers, *self._kept, *self._leaving]
+
+    async def _sweep(self, listener: socket.socket) -> None:
+        while True:
+            # Each time, because running out of descriptors stops it.
+            asyncio.get_running_loop().add_reader(listener, self._accept, listener)
+            await asyncio.sleep(_SWEEP_EVERY)
+            now = time.monotonic()
+            for connection in self._all():
+                if connection.deadline < now:
+                    connection.drop()
+
+    def _accept(self, listener: socket.socket) -> None:
+        for _ in range(_ACCEPTED_AT_ONCE):
+            try:
+                sock, address = listener.accept()
+            except (BlockingIOError, ConnectionError):
+                return
+            except OSError:
+                asyncio.get_running_loop().remove_reader(listener)
+                return
+            if len(self._strangers) + len(self._kept) + len(self._leaving) >= self._most:
+                greediest = self._strangers_from.most_common(1)[0][0]
+                next(held for held in self._strangers if held.source == greediest).drop()
+            connection = Connection(self, sock, address[0], self._access.policy.tls)
+            self._strangers[connection] = None
+            self._strangers_from[connection.source] += 1
+            opening = asyncio.create_task(self._open(connection, sock))
+            self._openings.add(opening)
+            opening.add_done_callback(self._openings.discard)
+
+    async def _open(self, connection: Connection, sock: socket.socket) -> None:
+        context = connection.tls.context if connection.tls else None
+        try:
+            # asyncio does this only for sockets that were made with IPPROTO_TCP.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, sock, ssl=context)
+        except OSError:
+            connection.drop()
