@@ -40,6 +40,14 @@ lab_packages() {
   depmod --basedir "$1" "$(ls "$1/lib/modules")"
 }
 
+# Debian 12's kubectl and docker-compose are too old for the files under deploy/. Each is one static program.
+deployment_tools() {
+  command -v micromamba >/dev/null &&
+    micromamba create --yes --quiet --prefix "$PWD/$1/env" --override-channels --channel conda-forge \
+      docker-compose kubernetes-client &&
+    cp "$1"/env/bin/{docker-compose,kubectl} "$1" && rm -rf "$1/env"
+}
+
 # Usage: cached NAME FUNCTION [ARGUMENT...]. The folder appears under .cache whole or not at all.
 cached() {
   local folder=.cache/$1 fill=$2
@@ -62,6 +70,7 @@ debian_packages || missing "some Debian packages"
 for version in 2.21.5 2.27.7; do
   cached "nccl-$version" nccl_wheel "$version" || missing "the files of NCCL $version"
 done
+cached deployment-tools deployment_tools || missing "kubectl and docker-compose, which micromamba fetches"
 if [ "$(uname -m)" = x86_64 ]; then
   cached lab-packages lab_packages || missing "the lab's kernel and busybox"
 fi

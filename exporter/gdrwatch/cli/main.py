@@ -25,6 +25,8 @@ COMMANDS = (
     "silence",
     "alert",
     "config",
+    "export",
+    "completion",
 )
 _INTERRUPTED = 130
 
