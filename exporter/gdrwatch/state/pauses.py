@@ -70,10 +70,14 @@ class PauseFiles:
         # A file that goes before it is read may have been replaced by one that the listing missed.
         for _ in range(10):
             with contextlib.suppress(FileNotFoundError):
-                return self._read_listed(HostFs().listdir(self._folder), skip_gone=False)
-        return self._read_listed(HostFs().listdir(self._folder), skip_gone=True)
+                return self._read_listed(skip_gone=False)
+        return self._read_listed(skip_gone=True)
 
-    def _read_listed(self, names: list[str], *, skip_gone: bool) -> dict[str, Pause]:
+    def _read_listed(self, *, skip_gone: bool) -> dict[str, Pause]:
+        try:
+            names = os.listdir(self._folder)
+        except (FileNotFoundError, NotADirectoryError):
+            names = []
         self._known = {name: self._known[name] for name in self._known.keys() & names}
         pauses = {}
         for match in filter(None, map(_NAME.fullmatch, names)):
