@@ -14,6 +14,7 @@ MAX_BYTES = 8 * 1024 * 1024
 _MAX_YAML_BYTES = 2 * 1024 * 1024  # its parser needs far more time and memory
 _MAX_DEPTH = 8
 _MAX_LEAF = 64
+_MAX_LABELS = 256
 _JSON = re.compile(r'\s*\[\s*\{\s*"')
 # Every value stays text, so that the rack 010 is not the number 8.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -24,7 +25,7 @@ def parse_file_sd(data: bytes, leaf_labels: Sequence[str]) -> list[Member]:
     groups = _load(data)
     if not isinstance(groups, list):
         raise ValueError("it is empty" if groups is None else "it is not a list of groups with `targets`")
-    members = []
+    members: list[Member] = []
     for number, group in enumerate(groups, 1):
         try:
             members.extend(_members(group, leaf_labels))
@@ -71,8 +72,8 @@ def _members(group: object, leaf_labels: Sequence[str]) -> Iterator[Member]:
     targets, labels = fields.get("targets") or [], fields.get("labels") or {}
     if not isinstance(targets, list) or not all(isinstance(target, str) for target in targets):
         raise ValueError("`targets` is not a list of hosts")
-    if not isinstance(labels, dict):
-        raise ValueError("`labels` is not a mapping")
+    if not isinstance(labels, dict) or len(labels) > _MAX_LABELS:
+        raise ValueError(f"`labels` is not a mapping of at most {_MAX_LABELS} names")
     labels = {name.lower(): value for name, value in labels.items()}
     leaf = next((labels[name.lower()] for name in leaf_labels if labels.get(name.lower())), None)
     if leaf is not None and not (isinstance(leaf, str) and len(leaf) <= _MAX_LEAF and leaf.isprintable()):

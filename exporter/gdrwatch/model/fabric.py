@@ -137,7 +137,7 @@ PeerResult = RailResult | AllRailsResult | NcclPairResult
 
 class Entry(Struct, frozen=True):
     result: PeerResult
-    peers: int  # how many other members there were
+    peers: int  # how many other members there were; 0 on a node that has no list, and only answers
 
 
 class FabricFacts(Struct, frozen=True, kw_only=True):
@@ -220,11 +220,13 @@ class Need(Struct, frozen=True, kw_only=True):
     """What the history says about when, and with whom, one task should next run."""
 
     task: str
+    tried_at: float = 0.0
     due_at: float
     overdue_at: float
     confirm_since: float | None = None  # when the run that awaits a confirming one ended
     witnesses: tuple[End, ...] = ()  # the peers that it has just been slow or broken with
     recent: tuple[End, ...] = ()  # its last peers, newest first
+    slow_leaf: str | None = None  # another leaf, if its last run with that one was bad
 
 
 FABRIC = Topic("fabric", FabricFacts)

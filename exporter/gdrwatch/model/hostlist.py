@@ -65,8 +65,9 @@ def _parts(item: str) -> list[_Part]:
     if len(pieces) > 2 * _MAX_BRACKETS + 1:
         raise ValueError(f"{_quoted(item)} has more than {_MAX_BRACKETS} pairs of brackets")
     parts = [[_range(one) for one in piece.split(",")] if index % 2 else piece for index, piece in enumerate(pieces)]
-    # The last name has the longest numbers, so if it is valid they all are.
-    parse_member("".join(part if isinstance(part, str) else _highest(part) for part in parts))
+    # If the names at the extremes are valid, so are those between.
+    for pick, key in ((min, int), (max, int), (max, len)):
+        parse_member("".join(part if isinstance(part, str) else pick(_ends(part), key=key) for part in parts))
     return parts
 
 
@@ -80,8 +81,8 @@ def _range(text: str) -> tuple[range, int]:
     return range(low, high + 1), len(match[1])
 
 
-def _highest(ranges: list[tuple[range, int]]) -> str:
-    return max((f"{numbers[-1]:0{width}}" for numbers, width in ranges), key=lambda text: (len(text), text))
+def _ends(ranges: list[tuple[range, int]]) -> list[str]:
+    return [f"{numbers[end]:0{width}}" for numbers, width in ranges for end in (0, -1)]
 
 
 def _choices(part: _Part) -> list[str]:

@@ -26,7 +26,7 @@ def with_roster(facts: FabricFacts, roster: Roster, *, members_ok: bool) -> Fabr
 
 def with_result(facts: FabricFacts, stored: FabricHistory, result: PeerResult, config: Config) -> FabricFacts:
     """Adds a result, as initiator or as responder, and counts it. `stored` is the monitor's latest history."""
-    entry = Entry(result, max(1, (facts.members or 0) - facts.listed))
+    entry = Entry(result, (facts.members or 0) - facts.listed)
     _, outcomes = with_entry(caught_up(stored, facts, config).tracks, entry, config)
     if isinstance(result, RailResult):
         facts = with_runs(facts, PeerProbe.RDMA, outcomes)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from gdrwatch.diagnosis.fabric.witnesses import awaits_confirmation
 from gdrwatch.model.fabric import FabricHistory, Need, Track
+from gdrwatch.model.probes import Outcome
 
 _OVERDUE = 1.5  # intervals
 
@@ -35,9 +36,21 @@ def _need(task: str, interval: float, tracks: list[Track]) -> Need:
     doubt = next((t for t in tracks if t.tried_at == latest.tried_at and awaits_confirmation(t)), None)
     return Need(
         task=task,
+        tried_at=latest.tried_at,
         due_at=latest.tried_at + interval,
         overdue_at=latest.tried_at + _OVERDUE * interval,
         confirm_since=doubt.streak[0].at if doubt else None,
         witnesses=tuple(seen.peer for seen in doubt.streak) if doubt else (),
         recent=tuple(seen.peer for seen in latest.recent),
+        slow_leaf=_slow_leaf(latest),
+    )
+
+
+def _slow_leaf(track: Track) -> str | None:
+    """Only if neither port seemed to be at fault."""
+    if track.streak:
+        return None
+    latest = {seen.peer.leaf: seen for seen in reversed(track.recent) if seen.peer.leaf != track.local.leaf}
+    return next(
+        (leaf for leaf, seen in latest.items() if seen.outcome is not Outcome.OK and not seen.peer.doubted), None
     )

@@ -33,6 +33,7 @@ from gdrwatch.model.fabric import Member, Need, Urgency
 
 # For this many slots, only a peer on the same leaf may confirm a slow run across leaves: it alone clears the uplinks.
 _OWN_LEAF_SLOTS = 2
+_SECOND_LOOKS = 4
 
 
 class Roster(Struct, frozen=True):
@@ -71,8 +72,11 @@ def in_order(members: Iterable[Member]) -> tuple[Member, ...]:
 def roster_of(ordered: tuple[Member, ...], index: int | None) -> Roster:
     if index is None or (leaf := ordered[index].leaf) is None:
         return Roster(ordered, index)
-    first, end = (search(ordered, leaf, key=_leaf) for search in (bisect.bisect_left, bisect.bisect_right))
-    return Roster(ordered, index, range(first, end))
+    return Roster(ordered, index, _places_on(leaf, ordered))
+
+
+def _places_on(leaf: str, ordered: tuple[Member, ...]) -> range:
+    return range(bisect.bisect_left(ordered, leaf, key=_leaf), bisect.bisect_right(ordered, leaf, key=_leaf))
 
 
 def _leaf(member: Member) -> str:
@@ -87,11 +91,7 @@ def plan(roster: Roster, needs: Sequence[Need], now: float, config: PairingConfi
         return Agenda((), until, until)
     period = min(len(roster.members), math.ceil(2 / config.max_fleet_share))
     slots_to_turn = -(roster.index + slot) % period
-    # A time too far ahead was recorded before the clock was set back.
-    due = sorted(
-        (need for need in needs if not 0 < need.due_at - now <= 2 * (need.overdue_at - need.due_at) + config.slot),
-        key=lambda need: need.due_at,
-    )
+    due = [need for need in needs if _is_due(need, now, config)]
     doubts = [need for need in needs if need.confirm_since is not None]
     overdue = any(not need.due_at <= now < need.overdue_at for need in due)
     if not (doubts or overdue or (due and not slots_to_turn)):
@@ -106,10 +106,18 @@ def plan(roster: Roster, needs: Sequence[Need], now: float, config: PairingConfi
         errands.append(Errand(Urgency.CONFIRM, tasks, chooser.for_confirming(doubts, now)))
     if overdue or (due and not slots_to_turn):
         urgency = Urgency.OVERDUE if overdue else Urgency.DUE
-        errands.append(Errand(urgency, tuple(need.task for need in due), chooser.for_routine(due[0])))
+        # What is nearly due goes along, or the rails would drift apart and each need a visit of its own.
+        soon = (need for need in needs if need in due or need.due_at - now < (need.overdue_at - need.due_at) / 2)
+        batch = sorted(soon, key=lambda need: need.due_at)
+        errands.append(Errand(urgency, tuple(need.task for need in batch), chooser.for_routine(batch)))
     # Unequal waits, or two nodes that ask each other at once would do so for ever.
     wake = now + config.retry_interval * chooser.chance.uniform(0.5, 1.5)
     return Agenda(tuple(errand for errand in errands if errand.peers), until, wake)
+
+
+def _is_due(need: Need, now: float, config: PairingConfig) -> bool:
+    """Also when it last ran in the future, as after the clock is set back."""
+    return now >= need.due_at or need.tried_at > now + config.slot
 
 
 class _Chooser:
@@ -122,9 +130,13 @@ class _Chooser:
         self._me = roster.members[index]
         self.chance = random.Random(zlib.crc32(f"{self._me.name} {now}".encode()))
 
-    def for_routine(self, need: Need) -> tuple[Member, ...]:
+    def for_routine(self, needs: Sequence[Need]) -> tuple[Member, ...]:
         """Within and across leaves by turns, and last of all the peers that it has just had."""
-        near, far = self._near(), self._far()
+        near, far, need = self._near(), self._far(), needs[0]
+        # By chance alone, two of many leaves would meet too seldom to show that the path between them is slow.
+        if leaf := next((need.slow_leaf for need in needs if need.slow_leaf), None):
+            again = self._draw(_places_on(leaf, self._roster.members), self._roster.own_leaf)[:_SECOND_LOOKS]
+            far = list(dict.fromkeys([*again, *far]))
         was_far = bool(need.recent) and need.recent[0].leaf != self._me.leaf
         recent = [end.node for end in need.recent]
         peers = self._blend(near, far) if was_far else self._blend(far, near)

@@ -15,13 +15,13 @@ from gdrwatch.model.fabric import (
     PeerBuffers,
     PeerProbe,
     Track,
+    nccl_task,
 )
 from gdrwatch.model.probes import PROBE_HISTORY, PROBES, ProbeName
 from gdrwatch.model.rdma import RDMA
 
 _READING_LIFE = 3  # intervals
 _RESULT_LIFE = 7 * 24 * 3600.0  # long enough to outlast most jobs
-_RARE_INTERVAL = 24 * 3600.0
 
 
 def record(history: FabricHistory, context: Context) -> FabricHistory:
@@ -43,9 +43,9 @@ def record(history: FabricHistory, context: Context) -> FabricHistory:
 
 
 def switched_off(context: Context) -> bool:
-    """Only a daemon can tell that it has no members: `check` may not have been given its configuration."""
+    """Only a daemon can tell that it has no secret: `check` may not have been given its configuration."""
     in_daemon = context.facts.get(PROBES) is not None
-    return not context.config.probes.enabled or (in_daemon and not context.config.fabric.members.configured)
+    return not context.config.probes.enabled or (in_daemon and context.config.fabric.secret_file is None)
 
 
 def carries_traffic(history: FabricHistory) -> bool:
@@ -69,7 +69,7 @@ def freshness(_: Freshness, context: Context) -> Freshness:
         for key, track in (wires.items() if carries_traffic(history) else ())
     }
     measured: dict[str, set[str]] = {}
-    if context.facts.get(FABRIC) is not None and context.config.fabric.members.configured:
+    if context.facts.get(FABRIC) is not None and not switched_off(context):
         measured[PeerProbe.RDMA] = {track.subject.task for key, track in wires.items() if key in readings}
     if context.facts.get(PROBES) is not None and context.config.probes.enabled and context.config.probes.rdma.enabled:
         measured[ProbeName.RDMA_LOOPBACK] = _looped_back(context)
@@ -83,9 +83,20 @@ def _is_wire(track: Track) -> bool:
 
 
 def _life(track: Track, context: Context) -> float:
-    pairing = context.config.fabric.pairing
-    interval = pairing.interval if track.subject.probe is PeerProbe.RDMA else _RARE_INTERVAL
-    return _READING_LIFE * max(interval, pairing.slot, context.config.probes.rdma.timeout)
+    fabric = context.config.fabric
+    intervals = {PeerProbe.RDMA: fabric.pairing.interval, PeerProbe.ALL_RAILS: fabric.all_rails.interval}
+    interval = intervals.get(track.subject.probe, fabric.nccl.interval)
+    return _READING_LIFE * max(interval, fabric.pairing.slot, context.config.probes.rdma.timeout)
+
+
+def scheduled(track: Track, context: Context) -> bool:
+    """If not, no later run could overturn its verdict."""
+    fabric, subject = context.config.fabric, track.subject
+    if subject.probe is PeerProbe.RDMA:
+        return subject.memory is PeerBuffers.HOST or context.config.probes.rdma.gpu_memory
+    if subject.probe is PeerProbe.ALL_RAILS:
+        return fabric.all_rails.enabled
+    return fabric.nccl.enabled and (not fabric.nccl.libraries or subject.task in map(nccl_task, fabric.nccl.libraries))
 
 
 def _looped_back(context: Context) -> set[str]:

@@ -22,7 +22,7 @@ def confirming(streak: Sequence[Observation], local: End) -> tuple[Observation, 
     apart = {seen.peer.node if seen.peer.leaf in (None, local.leaf) else seen.peer.leaf for seen in sound}
     if len(apart) >= 2:
         return tuple(seen for seen in alike if seen in sound)
-    if len(alike) >= 2 and len(by_peer) >= min(_CONCLUSIVE, newest.peers):
+    if len(alike) >= 2 and len(by_peer) >= min(_CONCLUSIVE, newest.peers or _CONCLUSIVE):
         return tuple(alike)
     return ()
 
