@@ -15,8 +15,10 @@ static int fail(const char *text) { return fprintf(stderr, "%s\n", text), 1; }
 
 /* The setting is a list: each run takes the next rate, and the last one stays. */
 static double next_rate(void) {
-  const char *name = word("--use_cuda=", 0) && knob("gpu_gbps") ? "gpu_gbps" : "gbps";
-  char *rest, path[4096];
+  char *rest, path[4096], for_device[256];
+  snprintf(for_device, sizeof for_device, "gbps_%s", word("-d", 1));
+  const char *name = word("--use_cuda=", 0) && knob("gpu_gbps") ? "gpu_gbps" : knob(for_device) ? for_device : "gbps";
+  if (atoi(word("-D", 1)) > 4 && knob("long_run_gbps")) name = "long_run_gbps";
   double rate = strtod(knob(name) ? knob(name) : "390", &rest);
   snprintf(path, sizeof path, "%s/%s", KNOBS, name);
   if (*rest) {
@@ -34,6 +36,7 @@ static int serve(int control, struct sockaddr_in *address) {
   if (bind(control, (void *)address, sizeof *address) || listen(control, 1)) return fail("Couldn't listen to port 1");
   int client = accept(control, NULL, NULL);
   close(control);
+  if (word("--use_cuda_dmabuf", 0) && knob("dmabuf_error")) return fail(knob("dmabuf_error"));
   if (knob("server_error")) return fail(knob("server_error"));
   return write(client, "", 1) != 1 || read(client, &byte, 1) != 0;
 }

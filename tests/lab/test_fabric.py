@@ -1,101 +1,178 @@
-"""The lab itself: what other tests rely on it to do."""
+"""Two daemons probe each other with the real ib_write_bw. The tests share them, and run in this order.
 
-import subprocess
+Only node0 starts probes, so that each test knows what comes next. Both directions are measured all the same.
+"""
+
+import signal
 
 import pytest
 
-from tests.support.lab.guest import PATIENCE, GuestError
+from tests.support.daemon import samples
+from tests.support.lab.daemon import running_daemons
+from tests.support.lab.guest import PATIENCE
 from tests.support.waiting import eventually
 
-pytestmark = [pytest.mark.lab, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.lab, pytest.mark.timeout(900)]
 
-PERFTEST_PORT = 18515
-
-
-def write_bandwidth(server, client, rail):
-    """Gb/s over one rail, measured without privilege. The two ends meet on the management network."""
-    return eventually(lambda: one_run(server, client, rail), PATIENCE, "a run that perftest could time")
-
-
-def one_run(server, client, rail):
-    """Zero when the guest lost its CPU while perftest calibrated its clock."""
-    command = ["ib_write_bw", "-d", f"rxe{rail}", "-x", 1, "-s", 16384, "-n", 20, "-F", "--report_gbits"]
-    listener = server.spawn(*command, user="nobody")
-    try:
-        eventually(lambda: f":{PERFTEST_PORT:04X} 00000000:0000 0A" in server.read("/proc/net/tcp"), PATIENCE)
-        table = client.run(*command, server.name, user="nobody").stdout
-    finally:
-        listener.kill()
-        listener.wait()
-    (row,) = (line.split() for line in table.splitlines() if line.split()[:1] == ["16384"])
-    return float(row[3])
+SECRET = "/tmp/secret"
+JOB = "/tmp/root/sys/fs/cgroup/system.slice/slurmstepd.scope/job_77/cgroup.events"
+DAEMONS_PORTS = {9400, 9402}
+# Far below what even a starved guest carries, and far above the throttle.
+EXPECTED_GBPS = 0.004
+THROTTLE = ("tbf", "rate", "1mbit", "burst", "4k", "limit", "16m")
+RARELY = 3600
 
 
-def received(guest, rail):
-    return int(guest.read(f"/sys/class/infiniband/rxe{rail}/ports/1/hw_counters/rcvd_pkts"))
+def config(*, starts, interval=RARELY, timeout=120, duration=1):
+    quiet = {name: {"enabled": False} for name in ("gpu", "jobs", "nccl", "logs", "sshd", "kmsg", "ethtool")}
+    rdma = {"enabled": False, "timeout": timeout, "duration": 1, "message_bytes": 16384, "queue_pairs": 1}
+    return {
+        "sources": quiet,
+        "probes": {
+            "first_delay": 0 if starts else RARELY,
+            "idle": {"traffic_window": 0.1, "max_traffic_gbps": 1},
+            "nccl": {"enabled": False},
+            "rdma": rdma | {"expected_gbps": {"rxe0": EXPECTED_GBPS, "rxe1": EXPECTED_GBPS}},
+        },
+        "fabric": {
+            "secret_file": SECRET,
+            "members": {"hosts": ["node[0-1]"]},
+            "pairing": {"interval": interval, "slot": 1, "retry_interval": 1, "max_fleet_share": 1},
+            "rdma": {"duration": duration},
+            "all_rails": {"enabled": False},
+        },
+    }
 
 
-def port_state(guest, rail):
-    folder = f"/sys/class/infiniband/rxe{rail}/ports/1"
-    return guest.read(f"{folder}/state").strip(), guest.read(f"{folder}/phys_state").strip()
+def reload(daemon, **settings):
+    done = daemon.log().count("reloaded")
+    daemon.write_config(config(**settings))
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.until(lambda: daemon.log().count("reloaded") > done)
 
 
-def test_a_throttled_rail_is_slow_and_the_other_carries_its_own_traffic(lab):
-    server, client = lab
-    client.run("tc", "qdisc", "replace", "dev", "rail0", "root", "tbf", "rate", "2mbit", "burst", "4k", "limit", "16m")
-    assert write_bandwidth(server, client, rail=0) < 0.0025
-    on_rail0, on_rail1 = received(server, 0), received(server, 1)
-    assert on_rail0 > 300
-
-    write_bandwidth(server, client, rail=1)
-    assert received(server, 0) == on_rail0
-    assert received(server, 1) > on_rail1 + 300
-
-
-def test_a_black_holed_rail_leaves_the_others_working(lab):
-    first, second = lab
-    first.run("tc", "qdisc", "replace", "dev", "rail0", "root", "netem", "loss", "100%")
-    assert first.run("ping", "-c1", "-W1", second.address("rail0"), check=False).returncode == 1
-    for network in ("rail1", "mgmt"):
-        first.run("ping", "-c1", second.address(network))
-
-
-def test_a_pulled_cable_and_a_downed_interface_differ_and_reset_undoes_all(lab):
-    first, second = lab
-    first.set_cable("rail0", plugged=False)
-    first.run("ip", "link", "set", "rail1", "down")
-    first.run("tc", "qdisc", "replace", "dev", "mgmt", "root", "netem", "loss", "100%")
-    first.write("/tmp/left/over", "text")
-    first.spawn("sh", "-c", "setsid sleep 600 &").wait()
-    assert port_state(first, 0) == ("1: DOWN", "2: Polling")
-    assert port_state(first, 1) == ("1: DOWN", "3: Disabled")
-    assert len(first.processes()) == 1
-
-    first.reset()
-    assert port_state(first, 0) == port_state(first, 1) == ("4: ACTIVE", "5: LinkUp")
-    assert first.processes() == {}
-    assert first.run("ls", "/tmp").stdout == ""
-    for network in first.networks:
-        first.run("ping", "-c1", second.address(network))
-
-
-def test_there_is_no_route_out(lab):
+@pytest.fixture(scope="module")
+def daemons(lab):
     for guest in lab:
-        routes = [line.split()[0] for line in guest.run("ip", "route").stdout.splitlines()]
-        assert routes == ["198.18.0.0/24", "198.18.1.0/24", "198.18.2.0/24"]
+        guest.write(SECRET, "5f1c" * 16, 0o600)
+        # The real /sys, but for cgroups in which a test can make a job appear.
+        guest.write(JOB, "populated 0\n")
+        guest.run("mount", "--bind", "/tmp/root/sys/fs/cgroup", "/sys/fs/cgroup")
+    try:
+        with running_daemons(lab, config=config(starts=False)) as daemons:
+            yield daemons
+    finally:
+        for guest in lab:
+            guest.run("umount", "-l", "/sys/fs/cgroup")
 
 
-def test_the_kernel_log_takes_a_line(lab):
-    lab[0].write("/dev/kmsg", "<3>a line from a test\n")
-    assert "a line from a test" in lab[0].run("dmesg").stdout
+def shape(guest, rail, *discipline):
+    guest.run("tc", "qdisc", "replace", "dev", rail, "root", *(discipline or ["pfifo"]))
 
 
-def test_failures_in_a_guest_reach_the_test(lab):
-    guest = lab[0]
-    with pytest.raises(GuestError, match="Permission denied"):
-        guest.run("touch", "/etc/passwd", user="nobody")
-    with pytest.raises(GuestError, match="FileNotFoundError"):
-        guest.run("no-such-program")
-    with pytest.raises(subprocess.TimeoutExpired):
-        guest.run("sleep", "600", timeout=0.2)
-    assert guest.fetch(9400, "/")[0] == 0
+def slow_ports(daemon):
+    return [finding["subject"] for finding in daemon.findings("bandwidth_drop")]
+
+
+def bandwidths(daemon, device):
+    found = samples(daemon.metrics(), "gdrwatch_probe_bandwidth_bytes_per_second", probe="rdma_peer", device=device)
+    return [sample.value * 8 / 1e9 for sample in found]
+
+
+def runs(daemon, outcome):
+    return daemon.value("gdrwatch_probe_runs_total", probe="rdma_peer", outcome=outcome) or 0
+
+
+def skips(daemon, reason):
+    return daemon.value("gdrwatch_probe_skips_total", probe="rdma_peer", reason=reason) or 0
+
+
+def perftests(guest):
+    return [pid for pid, command in guest.processes().items() if "ib_write_bw" in command[0] and "-d" in command]
+
+
+def leftovers(guest):
+    """Whatever is not the daemon itself: processes, listening ports and queue pairs."""
+    processes = [command for command in guest.processes().values() if "serve" not in command]
+    rows = [line.split() for name in ("tcp", "tcp6") for line in guest.read(f"/proc/net/{name}").splitlines()]
+    ports = {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
+    queue_pairs = [line for line in guest.run("rdma", "resource", "show", "qp").stdout.splitlines() if " RC " in line]
+    return [*processes, *(ports - DAEMONS_PORTS), *queue_pairs]
+
+
+def await_a_transfer(daemons):
+    daemons[0].until(lambda: all(perftests(daemon.guest) for daemon in daemons))
+
+
+def await_nothing_left(daemons, timeout=PATIENCE):
+    eventually(
+        lambda: not any(leftovers(daemon.guest) for daemon in daemons),
+        timeout,
+        lambda: [leftovers(daemon.guest) for daemon in daemons],
+    )
+
+
+def test_a_throttled_rail_alone_raises_bandwidth_drop(daemons):
+    first, second = daemons
+    shape(first.guest, "rail0", *THROTTLE)
+    reload(first, starts=True)
+    # Until, since perftest now and then fails to time a run on a busy host.
+    first.until(lambda: slow_ports(first) and bandwidths(first, "rxe1"), 300)
+    assert slow_ports(first) == second.until(lambda: slow_ports(second)) == ["rxe0/1"]
+    assert min(bandwidths(first, "rxe0")) < 0.002 < min(bandwidths(first, "rxe1"))
+
+
+def test_lifting_the_throttle_clears_it(daemons):
+    first, second = daemons
+    shape(first.guest, "rail0")
+    reload(first, starts=True, interval=1)
+    first.until(lambda: not slow_ports(first), 300)
+    second.until(lambda: not slow_ports(second))
+
+
+def test_a_job_on_the_peer_stops_a_running_probe_at_both_ends(daemons):
+    first, second = daemons
+    reload(first, starts=True, interval=1, duration=30)
+    await_a_transfer(daemons)
+    before = runs(first, "ok"), runs(first, "slow"), runs(first, "broken")
+    second.guest.write(JOB, "populated 1\n")
+    # Well before the transfer would have ended by itself.
+    await_nothing_left(daemons, 20)
+    first.until(lambda: skips(first, "peer_busy"))
+    assert (runs(first, "ok"), runs(first, "slow"), runs(first, "broken")) == before
+
+
+def test_a_black_holed_rail_is_broken_not_slow_and_leaves_nothing(daemons):
+    first, second = daemons
+    for rail in ("rail0", "rail1"):
+        shape(first.guest, rail, "netem", "loss", "100%")
+    reload(first, starts=True, interval=1, timeout=12)
+    before = runs(first, "broken"), runs(first, "ok"), runs(first, "slow")
+    second.guest.write(JOB, "populated 0\n")
+    await_a_transfer(daemons)
+    running = {daemon: set(perftests(daemon.guest)) for daemon in daemons}
+    first.until(lambda: runs(first, "broken") > before[0])
+    assert all(pids.isdisjoint(perftests(daemon.guest)) for daemon, pids in running.items())
+    assert (runs(first, "ok"), runs(first, "slow"), slow_ports(first)) == (*before[1:], [])
+    reload(first, starts=False)
+    await_nothing_left(daemons)
+
+
+def test_a_killed_peer_leaves_nothing_on_either_node(daemons):
+    """The rails stay black-holed, so a transfer that was left alone would wait for minutes."""
+    first, second = daemons
+    reload(first, starts=True, interval=1)
+    await_a_transfer(daemons)
+    second.process.kill()
+    await_nothing_left(daemons, 20)
+    first.until(lambda: skips(first, "peer_lost"))
+
+
+def test_a_killed_daemon_leaves_nothing_on_either_node(daemons):
+    first, second = daemons
+    with running_daemons([second.guest], config=config(starts=False)) as (second,):
+        await_a_transfer([first, second])
+        first.process.kill()
+        await_nothing_left([first, second], 20)
+        assert first.guest.processes() == {}
+        assert "Traceback" not in first.log() + second.log()

@@ -6,7 +6,7 @@ import pytest
 
 from gdrwatch.diagnosis.gdr.fingerprints import of_host
 from gdrwatch.model.gdr import GdrCause, Verdict
-from gdrwatch.model.nccl import Origin, Setting
+from gdrwatch.model.nccl import LIBRARIES, Origin, Setting
 from tests.probes.bench import gpu, outcomes, running
 from tests.support.components import real_libnccl
 
@@ -175,3 +175,19 @@ def test_the_real_library_refuses_to_start_on_the_cuda_double_and_says_why(node,
     assert last.reason == "nccl_error"
     assert f"NCCL {version}: ncclCommInitAll failed: unhandled cuda error" in last.detail
     assert "Cuda failure" in last.evidence[0]
+
+
+def test_a_sites_own_nccl_tests_can_stand_in_for_the_worker(node, knobs, tmp_path):
+    program = knobs.compile("all_reduce_perf.c", tmp_path / "all_reduce_perf", "-ldl")
+    library = knobs.folder / "libnccl-copy.so"  # where the probes' user can reach it
+    node.add_library(shutil.copy(node.values[LIBRARIES].libraries[0].library.path, library))
+
+    def all_reduce(**turned):
+        knobs.set(**turned)
+        return node.probe("nccl", nccl=SMALL | {"tests_program": str(program)})[-1]
+
+    result = all_reduce()
+    assert (result.outcome, result.nccl_version, result.bandwidth) == ("ok", "2.21.5", pytest.approx(40e9))
+    assert knobs.recorded("all_reduce_perf") == ["-b 65536 -e 65536 -g 2 -n 10 -w 1 -c 1"]
+    assert outcomes([all_reduce(tests_wrong=3)]) == ["broken:wrong_data"]
+    assert outcomes([all_reduce(tests_version="NCCL version 2.27.7+cuda12.9")]) == ["unsupported:bad_program"]

@@ -1,60 +1,88 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import click
 from msgspec.structs import replace
+from rich.console import Console
 
 from gdrwatch.cli.exits import CommandError, exit_status
 from gdrwatch.cli.options import json_option, node_options
+from gdrwatch.cli.probe_options import PeerOptions, peer_flags, peer_options
+from gdrwatch.daemon.pausing import heeding_pauses
 from gdrwatch.daemon.session import NodeOptions, Session, open_session
 from gdrwatch.diagnosis import probes as probe_rules
 from gdrwatch.diagnosis.gdr import findings as gdr_rules
 from gdrwatch.diagnosis.probes_history import with_result, without_verdicts
 from gdrwatch.model.findings import Finding, worst_first
+from gdrwatch.model.peer_runs import PeerRun
 from gdrwatch.model.probes import PROBE_HISTORY, Outcome, ProbeResult
-from gdrwatch.outputs.probe_report import print_conclusion, print_result, probe_document
+from gdrwatch.outputs.probe_report import print_conclusion, print_peer_run, print_result, probe_document
 from gdrwatch.outputs.terminal import make_console
 from gdrwatch.probes.launcher import Launcher
 from gdrwatch.probes.prober import PLANNERS, Prober
 
+# The runs, the findings, and whether every target's last run was good.
+_Done = tuple[Sequence[ProbeResult | PeerRun], tuple[Finding, ...], bool]
+
 
 @click.command()
 @click.argument("kind", type=click.Choice(list(PLANNERS)))
+@peer_flags
 @json_option
 @node_options
-def probe(options: NodeOptions, kind: str, as_json: bool) -> int:
+def probe(options: NodeOptions, kind: str, as_json: bool, **flags: Any) -> int:
     """Run one probe now, if the node is idle.
 
     rdma runs ib_write_bw from each active port to itself. nccl asks each given or system NCCL library for
     its own verdict on GPUDirect RDMA, and runs an all-reduce through the NICs.
 
+    With --peer, rdma measures each rail both ways across the fabric, and nccl runs a two-node all-reduce and
+    all-to-all. The peer's daemon must be running and idle, and share a key with this node.
+
     Exits 0 when all passed, 1 on a warning, 2 on a critical finding, and 3 if nothing worse was found but
     a probe was skipped, unsupported or broken.
     """
+    peer = peer_options(kind, flags)
     surroundings = options.surroundings()
     if surroundings.snapshot is not None:
         raise CommandError(f"{options.rootfs} is a snapshot, and probes need a live node")
     console = make_console()
-    results = []
-    with open_session(options, surroundings) as session:
-        for result in _run(session, kind):
-            results.append(result)
-            if not as_json:
-                print_result(console, result)
-        findings = _findings(session, results)
+    with open_session(options, surroundings) as session, heeding_pauses(options.state_folder(surroundings.fs)):
+        prober = Prober(session.hub, surroundings.fs, surroundings.processes, Launcher())
+        if peer is None:
+            results, findings, passed = _alone(session, prober, kind, None if as_json else console)
+        else:
+            results, findings, passed = _with_peer(session, prober, kind, peer, None if as_json else console)
     if as_json:
         click.echo(probe_document(results, findings), nl=False)
     else:
         print_conclusion(console, results, findings)
-    last_runs = {result.target: result for result in results}.values()
-    return exit_status(findings, failed=any(result.outcome is not Outcome.OK for result in last_runs))
+    return exit_status(findings, failed=not passed)
 
 
-def _run(session: Session, kind: str) -> Iterator[ProbeResult]:
-    node = session.hub.surroundings
-    prober = Prober(session.hub, node.fs, node.processes, Launcher())
+def _alone(session: Session, prober: Prober, kind: str, console: Console | None) -> _Done:
     session.hub.settle()
+    results = []
     for planned in prober.plan(kind, session.config, session.history):
-        yield from prober.run(planned, session.config)
+        for result in prober.run(planned, session.config):
+            results.append(result)
+            if console is not None:
+                print_result(console, result)
+    last_runs = {result.target: result for result in results}.values()
+    return results, _findings(session, results), all(result.outcome is Outcome.OK for result in last_runs)
+
+
+def _with_peer(session: Session, prober: Prober, kind: str, peer: PeerOptions, console: Console | None) -> _Done:
+    from gdrwatch.cli.probe_peer import PeerTrial
+
+    trial = PeerTrial(session, kind, peer)
+    session.hub.settle()
+    runs = []
+    for run in trial.run(prober):
+        runs.append(run)
+        if console is not None:
+            print_peer_run(console, run)
+    return runs, trial.findings(), trial.passed
 
 
 def _findings(session: Session, results: Sequence[ProbeResult]) -> tuple[Finding, ...]:

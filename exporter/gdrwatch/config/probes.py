@@ -79,6 +79,8 @@ class ProbesConfig(Section, frozen=True, kw_only=True):
     """The wait after a skipped probe, if that is shorter than its interval."""
     jitter: Annotated[float, Meta(ge=0, le=0.9)] = 0.2
     """Every wait is made longer or shorter at random, by up to this share."""
+    max_duty: Ratio = 0.005
+    """The most of any 24 hours that scheduled probes may send on one port, those of peers included."""
     idle: IdleConfig = IdleConfig()
     """What counts as an idle node."""
     rdma: RdmaProbeConfig = RdmaProbeConfig()

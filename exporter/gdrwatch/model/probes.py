@@ -4,7 +4,6 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from gdrwatch.model.ceiling import Collective
 from gdrwatch.model.facts import Topic
 from gdrwatch.model.gdr import ProbedGdr
 from gdrwatch.model.history import Memory
@@ -14,6 +13,12 @@ WORKER_NAME = "gdrwatch-probe"
 # The one failure that no second run can excuse.
 WRONG_DATA = "wrong_data"
 BYTES_PER_GIGABIT = 1e9 / 8
+# Bounds on a probe between two nodes, for the configuration and the peer protocol alike.
+MAX_RAILS = 32
+MAX_TRANSFER_SECONDS = 30
+MAX_MESSAGE_BYTES = 64 * 1024**2
+MIN_NCCL_BYTES = 1024
+MAX_NCCL_BYTES = 1024**3
 
 
 class ProbeName(StrEnum):
@@ -37,20 +42,6 @@ class Outcome(StrEnum):
 class Buffers(StrEnum):
     HOST = "host"
     GPU = "gpu"
-
-
-class Timing(Struct, frozen=True):
-    """One collective at one size, as one node saw it."""
-
-    collective: Collective
-    size_bytes: int  # of one rank's buffer
-    seconds: float
-    wrong: int  # elements, over the node's ranks
-
-    def bus_bandwidth(self, ranks: int) -> float:
-        """In bytes a second, as nccl-tests defines it."""
-        passes = 1 if self.collective is Collective.ALL_TO_ALL else 2
-        return self.size_bytes / self.seconds * passes * (ranks - 1) / ranks
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -112,8 +103,35 @@ class ProbeFacts(Struct, frozen=True, kw_only=True):
 
     history: ProbeHistory = ProbeHistory()
     runs: dict[ProbeName, dict[Outcome, int]] = {}  # since the start of this process
+    skips: dict[str, dict[str, int]] = {}  # likewise, by probe and reason
     readings: tuple[ProbeResult, ...] = ()  # each target's latest bandwidth, while it is recent
 
 
+class Refusal(StrEnum):
+    """Why a connection to the peer port was not served."""
+
+    MALFORMED = "malformed"
+    VERSION = "version"
+    TOO_LARGE = "too_large"
+    EXPIRED = "expired"
+    UNAUTHENTICATED = "unauthenticated"
+    OVERLOADED = "overloaded"
+    # The rest showed a key.
+    RATE_LIMITED = "rate_limited"
+    INVALID = "invalid"
+    WRONG_RECIPIENT = "wrong_recipient"
+
+
+class PeerFacts(Struct, frozen=True, kw_only=True):
+    """The peer protocol's own state. Counts are since the start of this process."""
+
+    listening: bool = False
+    keys: int = 0
+    requests: dict[str, int] = {}  # by Refusal, or ANSWERED
+    skips: dict[str, dict[str, int]] = {}  # by probe and reason
+
+
+ANSWERED = "answered"
+PEERS = Topic("peers", PeerFacts)
 PROBES = Topic("probes", ProbeFacts)
 PROBE_HISTORY = Memory("probes", ProbeHistory)

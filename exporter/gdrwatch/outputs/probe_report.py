@@ -6,6 +6,8 @@ from rich.console import Console
 
 from gdrwatch.diagnosis.probes_rates import gbps_text
 from gdrwatch.model.findings import Finding
+from gdrwatch.model.gdr import Verdict
+from gdrwatch.model.peer_runs import PeerRun
 from gdrwatch.model.probes import Outcome, ProbeName, ProbeResult
 from gdrwatch.model.text import listed
 from gdrwatch.outputs.documents import encode_document
@@ -18,10 +20,42 @@ _STYLES = {
     Outcome.UNSUPPORTED: "magenta",
     Outcome.SKIPPED: "magenta",
 }
+_GDR = {True: Verdict.ENABLED, False: Verdict.DISABLED, None: Verdict.UNKNOWN}
 
 
-def probe_document(results: Sequence[ProbeResult], findings: Sequence[Finding]) -> bytes:
-    return encode_document(findings=findings, probes=[_public(result) for result in results])
+def probe_document(results: Sequence[ProbeResult | PeerRun], findings: Sequence[Finding]) -> bytes:
+    runs = [_public_with_peer(run) if isinstance(run, PeerRun) else _public(run) for run in results]
+    return encode_document(findings=findings, probes=runs)
+
+
+def _public_with_peer(run: PeerRun) -> dict[str, object]:
+    device, _, port = run.local.port.rpartition("/")
+    return {
+        "probe": run.probe,
+        "device": device or None,
+        "port": int(port) if port else None,
+        "memory": run.memory,
+        "library": run.library,
+        "peer": run.peer.node,
+        "peer_port": run.peer.port or None,
+        "direction": run.direction,
+        "size_bytes": run.size_bytes,
+        "outcome": run.outcome,
+        "reason": run.reason,
+        "detail": run.detail,
+        "confirmed": run.confirmed,
+        "bandwidth_bytes_per_second": run.bandwidth,
+        "expected_bytes_per_second": run.expected,
+        "ratio": run.ratio,
+        "rails": [
+            {"port": rail.port, "alone_bytes_per_second": rail.alone, "together_bytes_per_second": rail.together}
+            for rail in run.rails
+        ],
+        "nccl_version": run.nccl_version,
+        "gdr": _GDR[run.gdr] if run.nccl_version else None,
+        "hcas": {},
+        "evidence": [],
+    }
 
 
 def _public(result: ProbeResult) -> dict[str, object]:
@@ -50,13 +84,24 @@ def print_result(console: Console, result: ProbeResult) -> None:
     """One run, as soon as it is over."""
     target = result.target
     memory = f", {target.memory} memory" if target.memory else ""
-    line = cell(f"{result.outcome:<12}", _STYLES[result.outcome])
-    line.append_text(cell(f"{target.probe}  {target.name}{memory}", "bold"))
-    line.append_text(cell("  (confirmed by a second run)" if result.confirmed else "", "dim"))
-    console.print(line)
+    _print_heading(console, result, f"{target.probe}  {target.name}{memory}")
     rows = [cell(text) for text in (*_measurements(result), result.detail) if text]
     rows += [] if result.outcome.completed else [cell(text, "dim") for text in result.evidence]
     print_rows(console, ([" " * 8, row] for row in rows))
+
+
+def print_peer_run(console: Console, run: PeerRun) -> None:
+    _print_heading(console, run, run.title)
+    rails = [f"{rail.port}: {gbps_text(rail.together)} together, {gbps_text(rail.alone)} alone" for rail in run.rails]
+    verdict = f"; NCCL {run.nccl_version}, GPUDirect RDMA {_GDR[run.gdr]}" if run.nccl_version else ""
+    print_rows(console, ([" " * 8, cell(text)] for text in (run.measured + verdict, *rails, run.detail) if text))
+
+
+def _print_heading(console: Console, run: ProbeResult | PeerRun, title: str) -> None:
+    line = cell(f"{run.outcome:<12}", _STYLES[run.outcome])
+    line.append_text(cell(title, "bold"))
+    line.append_text(cell("  (confirmed by a second run)" if run.confirmed else "", "dim"))
+    console.print(line)
 
 
 def _measurements(result: ProbeResult) -> list[str]:
@@ -72,7 +117,8 @@ def _measurements(result: ProbeResult) -> list[str]:
     return [gbps_text(result.bandwidth) + share]
 
 
-def print_conclusion(console: Console, results: Sequence[ProbeResult], findings: Sequence[Finding]) -> None:
-    if any(result.outcome.completed and result.target.probe is ProbeName.RDMA_LOOPBACK for result in results):
+def print_conclusion(console: Console, results: Sequence[ProbeResult | PeerRun], findings: Sequence[Finding]) -> None:
+    completed = (result for result in results if isinstance(result, ProbeResult) and result.outcome.completed)
+    if any(result.target.probe is ProbeName.RDMA_LOOPBACK for result in completed):
         console.print(cell("Loopback tests the adapter and PCIe, not the wire.", "dim"))
     print_findings(console, findings)

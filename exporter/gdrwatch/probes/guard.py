@@ -39,6 +39,11 @@ class IdleGuard:
         self._require_no_job()
         self._require_idle_gpus(run, (), _READ_TIMEOUT)
 
+    def glance(self) -> None:
+        """Like `require_idle`, but by the GPUs' latest reading, and without the ports."""
+        self._require_no_job()
+        idle.require_idle_gpus(self._node.facts(), self._config, lambda pid: False, ())
+
     def require_quiet(self, run: Run, ports: Collection[str]) -> None:
         before = idle.traffic(self._node.refresh(RDMA, timeout=_READ_TIMEOUT), ports)
         start = time.monotonic()

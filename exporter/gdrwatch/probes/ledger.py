@@ -10,11 +10,14 @@ class Ledger:
     def __init__(self, history: ProbeHistory) -> None:
         self._history = history
         self._runs: defaultdict[ProbeName, Counter[Outcome]] = defaultdict(Counter)
+        self._skips: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._readings: dict[str, tuple[ProbeResult, float]] = {}
 
     def add(self, result: ProbeResult, expires: float) -> None:
         self._history = with_result(self._history, result)
         self._runs[result.target.probe][result.outcome] += 1
+        if result.outcome is Outcome.SKIPPED:
+            self._skips[result.target.probe][result.reason or "unknown"] += 1
         if result.bandwidth is not None:
             self._readings[result.target.key] = (result, expires)
         elif result.outcome is not Outcome.SKIPPED:
@@ -25,5 +28,6 @@ class Ledger:
         return ProbeFacts(
             history=self._history,
             runs={probe: dict(counts) for probe, counts in self._runs.items()},
+            skips={probe: dict(counts) for probe, counts in self._skips.items()},
             readings=tuple(result for result, _ in self._readings.values()),
         )

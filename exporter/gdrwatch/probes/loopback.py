@@ -11,7 +11,7 @@ from gdrwatch.probes import hardware, idle, perftest
 from gdrwatch.probes.failures import ProbeError, UnsupportedError
 from gdrwatch.probes.gids import roce_gids
 from gdrwatch.probes.launcher import Run
-from gdrwatch.probes.plans import Obstacle, Plan, Probe, Seat, Site
+from gdrwatch.probes.plans import Booking, Obstacle, Plan, Probe, Seat, Site
 
 _LOOPBACK = "127.0.0.1"
 
@@ -46,9 +46,12 @@ def _probe(site: Site, target: Target, build: perftest.Build, device: Device, po
     return Probe(
         target=target,
         measure=functools.partial(_measure, site, target, endpoint, port, seat),
-        timeout=site.config.probes.rdma.timeout,
-        ports=(port.name,),
-        gpus=(endpoint.gpu,) if endpoint.gpu else (),
+        booking=Booking(
+            timeout=site.config.probes.rdma.timeout,
+            ports=(port.name,),
+            gpus=(endpoint.gpu,) if endpoint.gpu else (),
+            seconds=site.config.probes.rdma.duration,
+        ),
         hardware=device.node_guid,
     )
 

@@ -15,15 +15,15 @@ from gdrwatch.model.probes import WRONG_DATA, Outcome, ProbeName, ProbeResult, T
 from gdrwatch.model.rdma import Port
 from gdrwatch.model.topology import Distance
 from gdrwatch.probes import hardware, idle
+from gdrwatch.probes.duty import collective_seconds
 from gdrwatch.probes.failures import BrokenError, ProbeError, SkippedError, UnsupportedError
 from gdrwatch.probes.launcher import Run
-from gdrwatch.probes.nccl_runner import NcclRun, environment, run_worker
+from gdrwatch.probes.nccl_runner import ITERATIONS, NcclRun, environment, only_these, run_worker
 from gdrwatch.probes.nccl_tests import run_nccl_tests
-from gdrwatch.probes.plans import Obstacle, Plan, Probe, Site
+from gdrwatch.probes.plans import Booking, Obstacle, Plan, Probe, Site
 from gdrwatch.probes.trust import root_only_path
 from gdrwatch.workers.probe_protocol import NcclWork
 
-_ITERATIONS = 10
 _LOCAL = {"NCCL_SOCKET_IFNAME": "lo"}  # NCCL's own listeners stay off the network
 # With every other way closed, NCCL takes each GPU for a node of its own.
 _THROUGH_THE_NICS = {
@@ -50,7 +50,7 @@ class _Setup(Struct, frozen=True):
             gpus=tuple(gpu.pci_address for gpu in self.gpus if gpu.pci_address),
             collectives=collectives,
             sizes=(self.site.config.probes.nccl.all_reduce_bytes,),
-            iterations=_ITERATIONS,
+            iterations=ITERATIONS,
         )
         variables = environment(self.site.fs, self.settings, self.gpus, _LOCAL | overrides)
         # Without its device files NCCL would fall back to sockets, which no job here does.
@@ -96,9 +96,12 @@ def _probe(site: Site, target: Target, installed: InstalledLibrary, settings: Se
     return Probe(
         target=target,
         measure=functools.partial(_init if ranks == 1 else _all_reduce, setup),
-        timeout=site.config.probes.nccl.timeout,
-        ports=tuple(port.name for port in setup.ports),
-        gpus=tuple(gpu.uuid for gpu in setup.gpus if gpu.uuid),
+        booking=Booking(
+            timeout=site.config.probes.nccl.timeout,
+            ports=tuple(port.name for port in setup.ports),
+            gpus=tuple(gpu.uuid for gpu in setup.gpus if gpu.uuid),
+            seconds=0 if ranks == 1 else collective_seconds(site.config.probes.nccl.all_reduce_bytes, ITERATIONS),
+        ),
     )
 
 
@@ -159,8 +162,7 @@ def _observe(done: NcclRun, settings: Settings) -> GdrObservation:
 
 def _all_reduce(setup: _Setup, run: Run) -> ProbeResult:
     # Keep off the ports that the guard has not looked at, unless the host has made its own choice.
-    rails = "=" + ",".join(f"{port.device}:{port.number}" for port in setup.ports)
-    choice = {} if "NCCL_IB_HCA" in setup.settings else {"NCCL_IB_HCA": rails}
+    choice = {} if "NCCL_IB_HCA" in setup.settings else {"NCCL_IB_HCA": only_these(setup.ports)}
     done = setup.run(run, _THROUGH_THE_NICS | choice, Collective.ALL_REDUCE)
     report, log = done.report, done.log
     channels = log.lines(Sign.RECEIVE_DIRECT, Sign.RECEIVE_STAGED) if log else []

@@ -8,12 +8,14 @@ from gdrwatch.formats.nccl_log import parse_nccl_log
 from gdrwatch.model.gpu import Gpu
 from gdrwatch.model.nccl import Settings
 from gdrwatch.model.nccl_log import NcclLog
+from gdrwatch.model.rdma import Port
 from gdrwatch.probes.children import Child
 from gdrwatch.probes.failures import BrokenError
 from gdrwatch.probes.launcher import Run
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.workers.probe_protocol import NcclReport, NcclWork, Stage, Task
 
+ITERATIONS = 10
 _SHUTDOWN_PATIENCE = 2.0
 _ALWAYS = {
     "NCCL_DEBUG": "INFO",
@@ -40,13 +42,19 @@ def environment(fs: HostFs, settings: Settings, gpus: Sequence[Gpu], overrides: 
     }
 
 
+def only_these(ports: Sequence[Port]) -> str:
+    """A value for NCCL_IB_HCA."""
+    return "=" + ",".join(f"{port.device}:{port.number}" for port in ports)
+
+
 def run_worker(run: Run, work: NcclWork, variables: dict[str, str], files: tuple[str, ...]) -> NcclRun:
     """Raises ProbeError unless the worker did all of its work."""
-    return await_worker(run, run.start(Task(work, variables, files)))
+    child = run.start(Task(work, variables, files))
+    return await_worker(run, child, in_time=run.wait(lambda: child.done or child.message(NcclReport) is not None))
 
 
-def await_worker(run: Run, child: Child) -> NcclRun:
-    in_time = run.wait(lambda: child.done or child.message(NcclReport) is not None)
+def await_worker(run: Run, child: Child, *, in_time: bool) -> NcclRun:
+    """For a worker that has reported, ended or run out of time."""
     # The work is done; a library that hangs on the way out is killed, and not held against it.
     run.wait(lambda: child.done, _SHUTDOWN_PATIENCE)
     child.raise_refusal()

@@ -6,11 +6,10 @@ import shutil
 from gdrwatch.formats.nccl_log import parse_nccl_log
 from gdrwatch.formats.nccl_tests import parse_nccl_tests
 from gdrwatch.model.ceiling import Collective
-from gdrwatch.model.probes import Timing
 from gdrwatch.probes.failures import BrokenError, UnsupportedError
 from gdrwatch.probes.launcher import Run
 from gdrwatch.probes.nccl_runner import NcclRun, complaints
-from gdrwatch.workers.probe_protocol import NcclReport, NcclWork, Program, Task
+from gdrwatch.workers.probe_protocol import NcclReport, NcclWork, Program, Task, Timing
 
 _CANNOT_START = (126, 127)
 

@@ -170,10 +170,10 @@ def bandwidth(client: Child) -> float | None:
     return None
 
 
-def overdue(run: Run, sides: list[Child]) -> ProbeError:
+def overdue(timeout: float, sides: list[Child]) -> ProbeError:
     if any(_read(side).failure for side in sides):
         return failure(sides)
-    return BrokenError("timeout", f"ib_write_bw did not end within {run.timeout:g} s", sides[0].last_lines())
+    return BrokenError("timeout", f"ib_write_bw did not end within {timeout:g} s", sides[0].last_lines())
 
 
 def _send(run: Run, task: Task, server: Child) -> Child:
@@ -182,7 +182,7 @@ def _send(run: Run, task: Task, server: Child) -> Child:
         early = not server.done and not _read(server).failure
         client = run.start(task)
         if not run.wait(lambda: client.done):  # noqa: B023
-            raise overdue(run, [client, server])
+            raise overdue(run.timeout, [client, server])
         if not early or _read(client).failure is not PerftestFailure.CONNECT or run.wait(lambda: server.done, 1.0):
             return client
 

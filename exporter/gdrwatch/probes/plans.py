@@ -18,12 +18,21 @@ from gdrwatch.probes.launcher import Launcher, Run
 from gdrwatch.system.hostfs import HostFs
 
 
-class Probe(Struct, frozen=True, kw_only=True):
-    target: Target
-    measure: Callable[[Run], ProbeResult]  # raises ProbeError
+class Booking(Struct, frozen=True, kw_only=True):
+    """What a run needs of the node."""
+
     timeout: float
     ports: tuple[str, ...]  # that must be quiet
     gpus: tuple[str, ...] = ()  # UUIDs of those that it uses
+    seconds: float = 0.0  # of traffic on each port, at most
+    confirming: bool = False
+    turn_patience: float = 30.0  # how long it waits for another probe to end
+
+
+class Probe(Struct, frozen=True, kw_only=True):
+    target: Target
+    measure: Callable[[Run], ProbeResult]  # raises ProbeError
+    booking: Booking
     hardware: str | None = None
 
 

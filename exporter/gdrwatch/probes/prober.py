@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,19 +19,19 @@ from gdrwatch.model.probes import WRONG_DATA, Outcome, ProbeResult, Target
 from gdrwatch.model.rdma import RDMA
 from gdrwatch.model.text import plain
 from gdrwatch.model.topology import TOPOLOGY
+from gdrwatch.probes.duty import Duty
 from gdrwatch.probes.failures import ProbeError, SkippedError
 from gdrwatch.probes.guard import IdleGuard
 from gdrwatch.probes.launcher import Launcher, Run
 from gdrwatch.probes.loopback import plan_loopback
 from gdrwatch.probes.nccl import plan_nccl
-from gdrwatch.probes.plans import Obstacle, Plan, Probe, Site
+from gdrwatch.probes.plans import Booking, Obstacle, Plan, Probe, Site
 from gdrwatch.probes.turns import taking_turn
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import ProcessTable
 
 _INPUTS: tuple[Topic[Any], ...] = (RDMA, HOST, GPU, LIBRARIES, TOPOLOGY)
 _FIRST_READING = 30.0
-_TURN_PATIENCE = 30.0
 _MAX_TEXT = 400
 _SUSPECT = (Outcome.SLOW, Outcome.BROKEN)
 
@@ -45,6 +45,7 @@ class Prober:
         self._fs = fs
         self._processes = processes
         self._launcher = launcher
+        self._duty = Duty()
 
     def plan(self, kind: str, config: Config, history: History) -> Plan:
         return PLANNERS[kind](self.site(config, history))
@@ -56,16 +57,31 @@ class Prober:
         rails = compute_rails(Context(facts, history, config, Moment(time.monotonic(), time.time())))
         return Site(facts, config, frozenset(port.name for port in rails), self._fs, self._launcher)
 
+    def glance(self, config: Config) -> None:
+        """Raise ProbeError if the node is plainly in use. It asks nothing of the hardware, so it suits a busy node."""
+        with self._launcher.run(config.probes.user, 0):
+            IdleGuard(self._node, self._fs, self._processes, config.probes.idle).glance()
+
     @contextlib.contextmanager
-    def idle_run(
-        self, config: Config, timeout: float, ports: Collection[str], patience: float = _TURN_PATIENCE
-    ) -> Iterator[tuple[Run, IdleGuard]]:
-        """The node's turn to probe, once the node and these ports were seen idle. Raises ProbeError."""
+    def idle_run(self, config: Config, booking: Booking) -> Iterator[tuple[Run, IdleGuard]]:
+        """The node's turn to probe, once the node and the ports were seen idle. Raises ProbeError."""
         guard = IdleGuard(self._node, self._fs, self._processes, config.probes.idle)
+        ports, seconds = booking.ports, booking.seconds
         try:
-            with self._launcher.run(config.probes.user, timeout) as run, taking_turn(self._fs, run, patience):
+            with (
+                self._launcher.run(config.probes.user, booking.timeout) as run,
+                taking_turn(self._fs, run, booking.turn_patience),
+            ):
+                self._duty.require(
+                    ports, seconds, config.probes.max_duty, time.monotonic(), confirming=booking.confirming
+                )
                 guard.require_idle(run, ports)
-                yield run, guard
+                start = time.monotonic()
+                try:
+                    yield run, guard
+                finally:
+                    if run.children:
+                        self._duty.spend(ports, min(seconds, time.monotonic() - start), time.monotonic())
         except OSError as error:
             raise SkippedError("unknown", str(error)) from None
 
@@ -77,23 +93,23 @@ class Prober:
         first = self._attempt(probe, config)
         yield first
         if first.outcome in _SUSPECT and first.reason != WRONG_DATA:
-            second = self._attempt(probe, config)
+            second = self._attempt(replace(probe, booking=replace(probe.booking, confirming=True)), config)
             if second.outcome is first.outcome:
                 second = replace(second, confirmed=True, first_bandwidth=first.bandwidth)
             yield second
 
     def _attempt(self, probe: Probe, config: Config) -> ProbeResult:
         try:
-            with self.idle_run(config, probe.timeout, probe.ports) as (run, guard):
+            with self.idle_run(config, probe.booking) as (run, guard):
                 try:
-                    with guard.watching(run, probe.gpus):
+                    with guard.watching(run, probe.booking.gpus):
                         result = probe.measure(run)
                 except ProbeError as error:
                     result = _unmeasured(probe.target, error)
                 if result.outcome in _SUSPECT:
                     # While the probe ran, its own traffic hid anyone else's.
                     run.wait_for_the_end()
-                    guard.require_quiet(run, probe.ports)
+                    guard.require_quiet(run, probe.booking.ports)
         except ProbeError as error:
             result = _unmeasured(probe.target, error)
         return _finished(result, probe.hardware)

@@ -1,9 +1,10 @@
-"""The daemon's periodic probes: one at a time, in one thread."""
+"""The daemon's periodic probes: those of this node alone in one thread, and those with peers beside it."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from gdrwatch.config.probes import NcclProbeConfig, RdmaProbeConfig
 from gdrwatch.config.schema import Config
@@ -18,6 +19,9 @@ from gdrwatch.probes.prober import PLANNERS, Prober
 from gdrwatch.probes.schedule import Schedule
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import ProcessTable
+
+if TYPE_CHECKING:
+    from gdrwatch.probes.fabric.service import FabricService
 
 _READING_LIFE = 3  # intervals
 _STOP_PATIENCE = 1.0
@@ -37,6 +41,7 @@ class ProbeService:
         self._changed = threading.Event()
         self._stopping = False
         self._thread: threading.Thread | None = None
+        self._fabric: FabricService | None = None
         self._logged: dict[str, tuple[Outcome, str | None]] = {}
 
     def configure(self, config: Config) -> None:
@@ -44,12 +49,20 @@ class ProbeService:
         previous, self._config = self._config, config
         if config != previous:
             self._interrupt("the configuration changed")
-        if self._thread is None and config.probes.enabled:
+        if self._thread is None and (config.probes.enabled or config.fabric.secret_file):
             self._thread = threading.Thread(target=self._serve, name="probes", daemon=True)
             self._thread.start()
+        if self._fabric is None and config.fabric.secret_file:
+            from gdrwatch.probes.fabric import service
+
+            self._fabric = service.FabricService(self._node, self._prober, self._history)
+        if self._fabric is not None:
+            self._fabric.configure(config)
 
     def stop(self) -> None:
         self._stopping = True
+        if self._fabric is not None:
+            self._fabric.stop()
         self._interrupt("gdrwatch is stopping")
         if self._thread is not None:
             self._thread.join(_STOP_PATIENCE)

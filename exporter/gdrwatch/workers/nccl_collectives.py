@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from gdrwatch.model.ceiling import Collective
-from gdrwatch.model.probes import Timing
 from gdrwatch.workers.cuda_api import Device
 from gdrwatch.workers.nccl_api import Nccl
+from gdrwatch.workers.probe_protocol import Timing
 
 _WORD = 4
 # Each stripe of a buffer holds another value, so that data in the wrong place is wrong data.

@@ -6,7 +6,6 @@ import msgspec
 from msgspec import Struct
 
 from gdrwatch.model.ceiling import Collective
-from gdrwatch.model.probes import Timing
 
 
 class Program(Struct, frozen=True, tag=True):
@@ -69,6 +68,20 @@ class UniqueId(Struct, frozen=True, tag=True):
     """What the other node needs to join the communicator."""
 
     value: bytes
+
+
+class Timing(Struct, frozen=True):
+    """One collective at one size, as one node saw it."""
+
+    collective: Collective
+    size_bytes: int  # of one rank's buffer
+    seconds: float
+    wrong: int  # elements, over the node's ranks
+
+    def bus_bandwidth(self, ranks: int) -> float:
+        """In bytes a second, as nccl-tests defines it."""
+        passes = 1 if self.collective is Collective.ALL_TO_ALL else 2
+        return self.size_bytes / self.seconds * passes * (ranks - 1) / ranks
 
 
 class NcclReport(Struct, frozen=True, kw_only=True, tag=True):

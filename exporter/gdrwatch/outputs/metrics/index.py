@@ -10,12 +10,13 @@ from gdrwatch.outputs.metrics import (
     kernel,
     links,
     pauses,
+    peers,
     probes,
     rdma,
     sshd,
     topology,
 )
 
-_SUBJECTS = (daemon, alerting, gdr, jobs, gpu, topology, kernel, sshd, probes, fabric, pauses, links, rdma)
+_SUBJECTS = (daemon, alerting, gdr, jobs, gpu, topology, kernel, sshd, probes, fabric, peers, pauses, links, rdma)
 
 COLLECTORS = tuple(collector for subject in _SUBJECTS for collector in subject.COLLECTORS)

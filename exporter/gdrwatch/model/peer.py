@@ -1,0 +1,174 @@
+"""What two nodes say to each other. Every value is typed and bounded, and none is a path, a flag or a variable.
+
+A name only selects among what the node that hears it has. Any other text is outside text.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from gdrwatch.model.fabric import Direction, PeerBuffers
+from gdrwatch.model.probes import MAX_MESSAGE_BYTES, MAX_NCCL_BYTES, MAX_RAILS, MAX_TRANSFER_SECONDS, MIN_NCCL_BYTES
+
+MAX_LEASE = 900.0
+MAX_STEPS = 96
+MAX_GIDS = 4
+MAX_NAME = 300
+MAX_DETAIL = 400
+
+Name = Annotated[str, Meta(max_length=MAX_NAME)]
+Rate = Annotated[float, Meta(gt=0, le=1e14)]  # bytes a second
+Seconds = Annotated[float, Meta(gt=0, le=MAX_LEASE)]
+TcpPort = Annotated[int, Meta(ge=1, le=65535)]
+GidNumber = Annotated[int, Meta(ge=0, le=65535)]
+Count = Annotated[int, Meta(ge=0, le=2**48)]
+
+
+class Party(Struct, frozen=True, kw_only=True):
+    """A `fabric.End` on the wire."""
+
+    node: Name
+    leaf: Name | None = None
+    doubted: bool = False
+    port: Name = ""
+    rail: Name = ""
+    hardware: Name | None = None
+    achievable: Rate | None = None
+    expected: Rate | None = None
+
+
+class RailGid(Struct, frozen=True):
+    number: GidNumber
+    ipv4: bool | None = None
+    subnet: Name | None = None
+
+
+class Rail(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    port: Name  # such as mlx5_0/1
+    name: Name | None = None  # from the configuration
+    position: Name | None = None  # the PCI address and the port's number
+    link_layer: Name | None = None
+    subnet_prefix: Name | None = None  # on InfiniBand
+    gids: Annotated[tuple[RailGid, ...], Meta(max_length=MAX_GIDS)] = ()  # on RoCE, the best first
+    active: bool = True
+    perftest: bool = True  # False on EFA and iWARP
+    rate: Rate | None = None  # None for a software device
+    gpu: Count | None = None  # the index of the one that goes with it
+    gpu_is_near: bool = False
+    root_port: Name | None = None
+
+
+class Describe(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """Asks for an Offer, and starts no probe."""
+
+
+class Lane(Struct, frozen=True, forbid_unknown_fields=True):
+    """One of a node's own rails, as its Offer named it."""
+
+    port: Name
+    gid: GidNumber | None = None
+
+
+class Step(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    memory: PeerBuffers
+    direction: Direction  # as the caller sees it
+    lane: Annotated[int, Meta(ge=0, lt=MAX_RAILS)] | None  # None: all at once
+    seconds: Annotated[int, Meta(ge=1, le=MAX_TRANSFER_SECONDS)]
+    message_bytes: Annotated[int, Meta(ge=1, le=MAX_MESSAGE_BYTES)]
+    judged: bool
+
+
+Lanes = Annotated[tuple[Lane, ...], Meta(min_length=1, max_length=MAX_RAILS)]
+
+
+class Writes(Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
+    """Runs of ib_write_bw: on one rail, or with several lanes on each alone and then on all."""
+
+    lanes: Lanes
+    steps: Annotated[tuple[Step, ...], Meta(min_length=1, max_length=MAX_STEPS)]
+    queue_pairs: Annotated[int, Meta(ge=1, le=16)]
+    timeout: Seconds  # for one step
+    lease: Seconds
+
+    def __post_init__(self) -> None:
+        if len({lane.port for lane in self.lanes}) < len(self.lanes):
+            raise ValueError("a port is named twice")
+        if any((step.lane or 0) >= len(self.lanes) for step in self.steps):
+            raise ValueError("a step names a lane that is not there")
+        order = [*range(len(self.lanes)), None]
+        if len(self.lanes) > 1 and [step.lane for step in self.steps] != order:
+            raise ValueError("several lanes must run each alone, and then together")
+
+
+class Collectives(Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
+    """An all-reduce and an all-to-all at each size."""
+
+    library: Name
+    lanes: Lanes
+    gpus: Annotated[int, Meta(ge=1, le=MAX_RAILS)]  # on each node: those of the first so many lanes
+    sizes: Annotated[
+        tuple[Annotated[int, Meta(ge=MIN_NCCL_BYTES, le=MAX_NCCL_BYTES)], ...], Meta(min_length=1, max_length=32)
+    ]
+    ceiling: Rate | None  # of one node's NICs together
+    lease: Seconds
+
+
+class Call(Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
+    """The first message of a connection."""
+
+    caller: Party
+    recipient: Name  # as the caller's list names it
+    address: Name  # with `port`, where the caller connected to
+    port: TcpPort
+    by_hand: bool = False  # it is not recorded, and not counted against the ports' time
+    confirming: bool = False  # it may use the part of that time which is kept for such runs
+    request: Describe | Writes | Collectives
+
+
+class Offer(Struct, frozen=True, kw_only=True, tag=True):
+    party: Party
+    rails: Annotated[tuple[Rail, ...], Meta(max_length=MAX_RAILS)]
+    memories: Annotated[tuple[PeerBuffers, ...], Meta(max_length=len(PeerBuffers))]  # none without ib_write_bw
+    libraries: Annotated[tuple[Name, ...], Meta(max_length=64)]
+
+
+class Accepted(Struct, frozen=True, tag=True):
+    """The answering node is idle, and the lease runs."""
+
+    party: Party
+
+
+class Failure(Struct, frozen=True):
+    outcome: Literal["skipped", "unsupported", "broken"]
+    reason: Name
+    detail: Annotated[str, Meta(max_length=MAX_DETAIL)]
+
+
+class Abort(Struct, frozen=True, tag=True):
+    """May come at any time, and is the last word."""
+
+    failure: Failure
+
+
+class Listening(Struct, frozen=True, tag=True):
+    control_ports: Annotated[tuple[Annotated[int, Meta(ge=1024, le=65535)], ...], Meta(max_length=MAX_RAILS)]
+
+
+class Join(Struct, frozen=True, tag=True):
+    unique_id: Annotated[bytes, Meta(min_length=128, max_length=128)]
+
+
+class Report(Struct, frozen=True, kw_only=True, tag=True):
+    """How a step, or the NCCL worker, went at one end."""
+
+    failure: Failure | None = None
+    rates: Annotated[tuple[Rate, ...], Meta(max_length=64)] = ()  # by lane; or by collective, then size
+    nccl_version: Name | None = None
+    gdr: bool | None = None
+
+
+class Done(Struct, frozen=True, tag=True):
+    """This end is still idle and its ports are quiet, so the results stand."""
+
+
+Message = Offer | Accepted | Abort | Listening | Join | Report | Done
