@@ -6,12 +6,13 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from tests.probes.bench import running
-from tests.support.daemon import gdrwatch, running_daemon
+from tests.support.daemon import COMMAND, gdrwatch, running_daemon
 from tests.support.nodes import rdma_port, write_tree
 from tests.support.nvml import HANG, FakeNvml
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, free_port
 
 EAGER = {"first_delay": 0, "retry_interval": 0.2, "idle": {"traffic_window": 0.05}, "nccl": {"enabled": False}}
 
@@ -96,6 +97,55 @@ def test_released_nvml_is_not_known_and_neither_pages_nor_resolves(command, root
         command("resume", "--holder", "driver")
         eventually(lambda: daemon.value("gdrwatch_source_up", source="gpu") == 1)
         assert daemon.findings("gpus_missing") and "resolved" not in daemon.log()
+
+
+def by_hand(root, folder, *arguments, **config):
+    folder.mkdir(exist_ok=True)
+    (folder / "by-hand.yml").write_text(yaml.safe_dump({"probes": EAGER, **config}))
+    flags = ["--path.rootfs", root, "--config.file", folder / "by-hand.yml", "--state.dir", folder / "state"]
+    return subprocess.Popen([*COMMAND, "probe", "rdma", "--json", *arguments, *flags], stdout=subprocess.PIPE)
+
+
+def skips(process):
+    probes = json.loads(process.communicate(timeout=60)[0])["probes"]
+    assert process.returncode == 3
+    return {(run["outcome"], run["reason"]) for run in probes}
+
+
+def test_a_probe_by_hand_is_ended_and_then_refused_with_no_daemon(command, perftest, knobs, root, tmp_path):
+    (tmp_path / "state").mkdir()
+    knobs.set(hang="client")
+    probe = by_hand(root, tmp_path)
+    pid = knobs.hanging_pid()
+    command("pause")
+    assert not running(pid)
+    assert skips(probe) == {("skipped", "paused")}
+    knobs.reset()
+    assert skips(by_hand(root, tmp_path)) == {("skipped", "paused")}
+    assert (knobs.folder / "record").read_text() == ""
+
+
+def test_a_probe_that_a_peer_asked_for_is_ended_and_then_refused(command, perftest, knobs, root, tmp_path):
+    (tmp_path / "secret").write_text("5f1c" * 16)
+    (tmp_path / "secret").chmod(0o600)
+    fabric = {"secret_file": str(tmp_path / "secret"), "rails": {"mlx5_0": "a"}}
+    fabric |= {"listen_address": "127.0.0.1", "port": free_port()}
+    config = {"probes": {**EAGER, "first_delay": 3600}, "fabric": fabric}
+    other = write_tree(tmp_path / "other-root", rdma_port("mlx5_0"))
+
+    def call():
+        return by_hand(other, tmp_path / "other", "--peer", f"127.0.0.1:{fabric['port']}", fabric=fabric)
+
+    knobs.set(hang="client")
+    with running_daemon(tmp_path, "--path.rootfs", root, config=config):
+        probe = call()
+        knobs.hanging_pid()
+        command("pause")
+        assert not any(running(int(line.split()[0])) for line in knobs.recorded("server"))
+        assert skips(probe) == {("skipped", "peer_busy")}
+        knobs.reset()
+        assert skips(call()) == {("skipped", "peer_busy")}
+        assert knobs.recorded("server") + knobs.recorded("client") == []
 
 
 def test_a_frozen_daemon_is_named_and_finds_the_pause_when_it_thaws(command, root, tmp_path):

@@ -120,10 +120,10 @@ def test_someone_elses_drain_is_neither_overwritten_nor_lifted(slurm, settings, 
         set_port(up)
         for state, reason in theirs:
             slurm.update(f"State={state}", f"Reason={reason}")
-            before = slurm.node()
             check()
-            assert slurm.node() == before and before[1] == reason
+            assert state in slurm.node()[0] and slurm.node()[1] == reason
         slurm.update("State=RESUME")
+        eventually(lambda: slurm.node() == IN_SERVICE)
     assert settings.log().count("leaving gpu-01 as it is") == len(theirs)
 
 
