@@ -27,7 +27,7 @@ class Scripted:
 
 @pytest.fixture
 def running():
-    source, runner = Scripted(), Runner("test", lambda: Facts({}), lambda: None)
+    source, runner = Scripted(), Runner("test", lambda: Facts({}), lambda: None, time.monotonic())
     runner.configure(SETTINGS, lambda: source)
     assert runner.wait(0.0, time.monotonic() + 30)
     yield source, runner

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 from gdrwatch.diagnosis.gdr import assessment, fingerprints
 from gdrwatch.model.facts import SourceState
 from gdrwatch.model.gdr import GdrObservation, ProbedGdr, Verdict
+from gdrwatch.model.gpu import GPU, Gpu, GpuFacts
 from gdrwatch.model.host import NV_MEM, NV_MEM_NC, NVIDIA_PEERMEM_CLIENT, PEERMEM_MODULE, Flavour, HostFacts
 from gdrwatch.model.nccl import Library, Origin
 from gdrwatch.model.rdma import RdmaFacts
@@ -121,6 +122,10 @@ def test_the_incident_is_explained():
         ({"libraries": installed(OLD), "rdma": ports("mlx5_0", state=None)}, ("info", "node", "nccl-2.21.5")),
         ({"libraries": installed(OLD), "rdma": RdmaFacts()}, ("info", "node", "nccl")),
         ({"ranks": [rank()], "host": HostFacts()}, ("info", "node", "host")),
+        ({"host": OPEN, "ranks": [rank(by_version(2, 10, 3))]}, ("critical", "job", "slurm:7")),
+        ({"host": HEALTHY, "ranks": [rank(replace(OLD, peer_files=(NV_MEM_NC,)))]}, ("warning", "job", "slurm:7")),
+        ({"ranks": [rank()], "more": {GPU: GpuFacts((Gpu(index=0, processes=()),))}}, ("warning", "job", "slurm:7")),
+        ({"ranks": [rank(NEW, n, f"pgid:{n}") for n in range(99)] + [rank()]}, ("critical", "job", "slurm:7")),
         ({"host": host()}, ("critical", "node", "host")),
         ({"host": host(), "libraries": installed(NEW), "ranks": [rank()]}, ("critical", "node", "host")),
     ],

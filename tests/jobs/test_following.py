@@ -182,3 +182,19 @@ def test_a_gigabyte_costs_a_bounded_read_and_its_end_is_still_seen(tmp_path, mon
             tracemalloc.stop()
     assert verdict(followed) == "disabled"
     assert (sum(sizes) < 5 << 20, peak < 16 << 20) == (True, True)
+
+
+def test_lines_of_other_steps_and_siblings_are_left_out(tmp_path):
+    log = tmp_path / "job.out"
+    with (
+        holding() as process,
+        holding() as sibling,
+        contextlib.closing(JobFollower(HostFs(), "slurm:1", ())) as follower,
+    ):
+        writers = (Writer(process.pid, read_process(HostFs(), process.pid).started, str(log)),)
+        append(log, channel(sibling.pid, direct=True))
+        assert verdict(follower.follow(writers, [sibling.pid])) is None
+        append(log, channel(999_999, direct=True))
+        follower.follow(writers, [sibling.pid])
+        append(log, channel(process.pid) + channel(999_998, direct=True))
+        assert verdict(follower.follow(writers, [sibling.pid])) == "disabled"

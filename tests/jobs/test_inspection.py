@@ -7,7 +7,7 @@ import pytest
 
 from gdrwatch.config.schema import JobsConfig
 from gdrwatch.model.host import NV_MEM
-from gdrwatch.model.inspection import InspectProcess
+from gdrwatch.model.inspection import InspectProcesses
 from gdrwatch.system.foreign import open_regular
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.workers import libraries
@@ -28,7 +28,7 @@ def library(tmp_path):
 
 
 def inspect(process, fs=None, variables=VARIABLES, holds_gpu=False):
-    return inspect_process(fs or HostFs(), Scanner(), InspectProcess(process.pid, holds_gpu, variables)).process
+    return inspect_process(fs or HostFs(), Scanner(), process.pid, InspectProcesses((), holds_gpu, variables)).process
 
 
 def test_a_process_without_nccl_is_nothing():
@@ -85,11 +85,11 @@ def test_a_fifo_as_configuration_is_unknown_and_not_a_hang(tmp_path):
 @needs_root
 def test_a_job_cannot_have_a_private_file_read_for_it(tmp_path):
     private = write_tree(tmp_path, {"private": "NCCL_X=s3cret\n"}) / "private"
-    private.chmod(0o600)
+    tmp_path.chmod(0o700)
     with holding(small_library(tmp_path / "libnccl.so.2", "2.27.7"), env={"NCCL_CONF_FILE": str(private)}) as process:
         process.run("os.setuid(65534)")
         found = inspect(process)
-    assert (found.uid, found.settings) == (65534, {})
+    assert (found.uid, set(found.settings), found.settings_known) == (65534, {"NCCL_CONF_FILE"}, True)
 
 
 def test_a_deleted_and_replaced_library_is_judged_as_it_was_loaded(library):

@@ -20,7 +20,7 @@ HCA_ON = PREFIX + "NET/IB : GPU Direct RDMA Enabled for HCA 0 'mlx5_0'\n"
 
 
 def logged(text, **fields):
-    return {LOGS: LiveLogs((JobLog(job="slurm:7", nccl=parse_nccl_log(text), **fields),))}
+    return {LOGS: LiveLogs((JobLog(job="slurm:7", pids=(1, 100), nccl=parse_nccl_log(text), **fields),))}
 
 
 def verdicts(diagnosis):
@@ -51,10 +51,19 @@ def test_the_hca_line_does_not_excuse_a_level_that_forbids_gdr():
     assert verdicts(diagnosis) == [("disabled", "disabled", "predicted")]
 
 
-def test_a_log_belongs_to_the_library_whose_version_it_prints():
+def test_another_versions_log_hides_nothing():
     text = PREFIX + "NCCL version 2.27.7+cuda12.9\n" + channel(1, direct=True)
-    diagnosis = diagnosed(ranks=[rank(OLD, 1), rank(NEW, 2)], more=logged(text))
-    assert [entry.evidence for entry in diagnosis.report.gdr] == ["predicted", "log"]
+    entries = diagnosed(ranks=[rank(OLD)], more=logged(text)).report.gdr
+    assert [(e.nccl_version, e.verdict, e.evidence) for e in entries] == [
+        ("2.21.5", "disabled", "predicted"),
+        ("2.27.7", "enabled", "log"),
+    ]
+
+
+@pytest.mark.parametrize("other", [{"uid": 65534}, {"settings": env(NCCL_IB_HCA="mlx5_0")}])
+def test_a_log_speaks_for_no_other_user_or_settings(other):
+    entries = diagnosed(ranks=[rank(pid=1), rank(pid=2, **other)], more=logged(channel(1, direct=True))).report.gdr
+    assert [(entry.pids, entry.verdict) for entry in entries] == [((1,), "enabled"), ((2,), "disabled")]
 
 
 def test_a_failure_in_a_live_log_warns():

@@ -1,11 +1,14 @@
 import contextlib
 import os
+import sys
 
 import pytest
 
 from gdrwatch.config.schema import JobsConfig
+from gdrwatch.model.facts import SourceError
 from gdrwatch.model.gpu import GPU, Gpu, GpuFacts, GpuProcess
 from gdrwatch.sources.jobs import JobSource
+from gdrwatch.system import processes
 from gdrwatch.system.helper import Helper
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import ProcessTable, read_process
@@ -30,7 +33,7 @@ def pids(source, on_gpu=()):
 def asked(monkeypatch):
     seen, ask = [], Helper.ask
     monkeypatch.setattr(
-        Helper, "ask", lambda self, request, *rest: seen.append(request.pid) or ask(self, request, *rest)
+        Helper, "ask", lambda self, request, *rest: seen.extend(request.pids) or ask(self, request, *rest)
     )
     return seen
 
@@ -64,7 +67,27 @@ def test_a_process_that_blocks_its_reader_hides_no_other(tmp_path, asked):
     write_tree(tmp_path, {"proc/11/maps": (tmp_path / "proc/10/maps").read_text()})
     with job_source(HostFs(str(tmp_path)), timeout=8) as source:
         eventually(lambda: pids(source) == {10} and 11 in asked)
+        eventually(lambda: "could not inspect" in str(source.read(facts_of({})).gaps))
         sample = source.read(facts_of({}))
-    assert not sample.value.complete
+        on_gpu = source.read(facts_of({GPU: GpuFacts((Gpu(index=0, processes=(GpuProcess(11),)),))}))
+    assert (sample.value.complete, on_gpu.value.complete) == (True, False)
     assert "could not inspect process 11" in sample.gaps[0]
-    assert asked.count(11) == 1
+    assert asked.count(11) == 2, "once among others, and once alone"
+
+
+def test_new_processes_are_found_between_listings_and_threads_are_not(monkeypatch):
+    monkeypatch.setattr(processes, "_EXACT_BELOW", 0.0)
+    monkeypatch.setattr(processes, "_MOST_NEW_PIDS", 100_000)
+    table = ProcessTable(HostFs())
+    table.current(0.0)
+    with holding() as process:
+        process.run("import threading; threading.Thread(target=threading.Event().wait).start()")
+        (thread,) = {int(name) for name in os.listdir(f"/proc/{process.pid}/task")} - {process.pid}
+        found = table.current(0.0)
+    assert (process.pid in found, thread in found) == (True, False)
+
+
+def test_a_helper_that_cannot_start_fails_the_source(monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/bin/false")
+    with job_source(HostFs()) as source, pytest.raises(SourceError, match="did not start"):
+        pids(source)

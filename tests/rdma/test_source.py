@@ -14,7 +14,7 @@ from gdrwatch.model.report import Report
 from gdrwatch.outputs.exposition import Exposition, Format
 from gdrwatch.outputs.metrics.rdma import COLLECTORS
 from gdrwatch.sources.rdma import RdmaSource
-from gdrwatch.system.hostfs import HostFs
+from gdrwatch.system.hostfs import InterceptingFs
 from tests.support.components import corpus_cases
 from tests.support.daemon import samples, value
 from tests.support.facts import facts_of
@@ -23,7 +23,7 @@ from tests.support.nodes import rdma_port, write_tree
 PORT = "sys/class/infiniband/mlx5_0/ports/1"
 
 
-class WatchedFs(HostFs):
+class WatchedFs(InterceptingFs):
     """Counts every access, and refuses some files as a ConnectX-7 function does."""
 
     def __init__(self, root, refused=()):

@@ -3,6 +3,7 @@ import click
 from gdrwatch.cli.options import node_options
 from gdrwatch.daemon.amending import amend
 from gdrwatch.daemon.session import NodeOptions
+from gdrwatch.diagnosis.kernel.nvlink import ACCEPT_NVLINKS
 from gdrwatch.diagnosis.links.accepting import ACCEPT, AcceptRequest
 from gdrwatch.model.text import plain
 
@@ -12,10 +13,12 @@ _MAX_MESSAGE = 4000
 @click.command()
 @node_options
 def accept(options: NodeOptions) -> int:
-    """Take today's GPUs, ports and rates as the expected state.
+    """Take today's GPUs, NVLinks, ports and rates as the expected state.
 
     Ports that are down or gone are forgotten, and so are past drops of a link. The configuration's
     `expect` section still outranks it.
     """
-    click.echo(plain(amend(options, ACCEPT, AcceptRequest()), _MAX_MESSAGE))
+    for message in (amend(options, ACCEPT, AcceptRequest()), amend(options, ACCEPT_NVLINKS, None)):
+        if message:
+            click.echo(plain(message, _MAX_MESSAGE))
     return 0

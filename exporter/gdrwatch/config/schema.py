@@ -32,7 +32,7 @@ class JobsConfig(SourceSection, frozen=True, kw_only=True):
 
 
 class LogsConfig(SourceSection, frozen=True, kw_only=True):
-    interval: Interval = 4.0
+    interval: Interval = 5.0
     timeout: Interval = 20.0
     globs: tuple[Text, ...] = ()
     """More logs of each job. `{job}` stands for its Slurm id or pod name; a file without it must name a rank's pid."""

@@ -29,4 +29,4 @@ def amend(options: NodeOptions, amendment: Amendment[Any, Request], request: Req
     store.save(amendment.memory.name, record)
     if not store.flush(_PATIENCE / 2) or store.problem:
         raise ControlError(f"nothing was changed: {store.problem or f'{folder} could not be written in time'}")
-    return f"{message} No daemon is running; it applies when one starts with --state.dir {folder}."
+    return message and f"{message} No daemon is running; it applies when one starts with --state.dir {folder}."

@@ -42,7 +42,7 @@ def _marker(report: Report, errors: dict[str, int]) -> Marker:
     return Marker(
         version=FORMAT_VERSION,
         gdrwatch_version=__version__,
-        taken=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        taken_at=time.time(),
         sources={
             reading.source: _recorded(reading)
             for spec, reading in readings

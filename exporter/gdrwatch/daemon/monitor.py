@@ -23,9 +23,10 @@ from gdrwatch.system.hostfs import HostFs
 
 log = logging.getLogger(__name__)
 
-_QUIET_PERIOD = 5.0  # with nothing new, only ages and hold times move
+_QUIET_PERIOD = 10.0  # with nothing new, only ages move
+_WATCH_PERIOD = 3.0  # a source that hangs cannot say so itself
 _HOLDING_PERIOD = 1.0
-_SETTLING = 0.1  # sources on one interval answer together; judge them together
+_SETTLING = 0.2  # sources on one interval answer together; judge them together
 
 
 class Monitor:
@@ -57,7 +58,8 @@ class Monitor:
             self._report = replace(self._report, history=history.replacing(memory, record))
             self._store.save(memory.name, record)
             self._step()
-        return message if self._store.flush(2.0) and not self._store.problem else f"{message} (in memory only)"
+        saved = self._store.flush(2.0) and not self._store.problem
+        return message if saved or not message else f"{message} (in memory only)"
 
     def start(self) -> None:
         self._step()
@@ -71,8 +73,10 @@ class Monitor:
 
     def _run(self) -> None:
         while not self._stopped:
-            if self._hub.changed.wait(_HOLDING_PERIOD if self._alerts.waiting else _QUIET_PERIOD):
+            if self._hub.changed.wait(_HOLDING_PERIOD if self._alerts.waiting else _WATCH_PERIOD):
                 time.sleep(_SETTLING)
+            elif not self._alerts.waiting and self._is_current():
+                continue
             self._hub.changed.clear()
             try:
                 with self._lock:
@@ -80,6 +84,11 @@ class Monitor:
                         self._step()
             except Exception:
                 log.exception("the report could not be brought up to date")
+
+    def _is_current(self) -> bool:
+        pairs = zip(self._hub.facts(), self._report.facts, strict=True)
+        unchanged = all(new.state is old.state and new.value is old.value for new, old in pairs)
+        return unchanged and time.monotonic() - self.progress_at < _QUIET_PERIOD
 
     def _step(self) -> None:
         before, moment = self._report, now()

@@ -22,7 +22,9 @@ _SHORTEST_LIFE = 3.0  # so that very short intervals do not flicker on a busy no
 class Runner:
     """The thread is never joined or replaced, so a source that is stuck is not asked again."""
 
-    def __init__(self, name: str, facts: Callable[[], Facts], changed: Callable[[], None]) -> None:
+    def __init__(self, name: str, facts: Callable[[], Facts], changed: Callable[[], None], epoch: float) -> None:
+        """Runners that share an `epoch` wake together, and their answers are judged in one pass."""
+        self._epoch = epoch
         self._name = name
         self._facts = facts
         self._changed = changed
@@ -92,7 +94,8 @@ class Runner:
                     return
                 build, self._build, settings = self._build, None, self._settings
                 self._busy_since = began = time.monotonic()
-                self._due = began + settings.interval if settings.enabled else math.inf
+                beats = (began - self._epoch) // settings.interval + 1
+                self._due = self._epoch + beats * settings.interval if settings.enabled else math.inf
             if build is not None and self._source is not None:
                 self._source.close()
                 self._source = None

@@ -14,6 +14,7 @@ from gdrwatch.daemon.hub import Hub
 from gdrwatch.daemon.sources import Surroundings
 from gdrwatch.diagnosis.engine import diagnose
 from gdrwatch.diagnosis.index import MEMORIES
+from gdrwatch.diagnosis.overrides import apply_overrides
 from gdrwatch.diagnosis.rules import Context
 from gdrwatch.model.facts import Facts
 from gdrwatch.model.history import History, Moment
@@ -72,14 +73,17 @@ class Session(Struct, frozen=True):
     notes: tuple[str, ...]
 
     def context(self, facts: Facts) -> Context:
-        return Context(facts, self.history, self.config, now())
+        return Context(facts, self.history, self.config, now(self.hub.surroundings.snapshot))
 
     def report(self, facts: Facts) -> Report:
-        return replace(diagnose(self.context(facts)).report, notes=self.notes)
+        report = diagnose(self.context(facts)).report
+        findings = apply_overrides(report.findings, self.config.findings)
+        return replace(report, findings=findings, notes=report.notes + self.notes)
 
 
-def now() -> Moment:
-    return Moment(time.monotonic(), time.time())
+def now(snapshot: Marker | None = None) -> Moment:
+    """A snapshot is judged as of when it was taken, or its recent events would age away."""
+    return Moment(time.monotonic(), (snapshot and snapshot.taken_at) or time.time())
 
 
 @contextlib.contextmanager
@@ -115,5 +119,5 @@ def snapshot_records(marker: Marker | None) -> dict[str, bytes]:
 def snapshot_notes(marker: Marker | None) -> tuple[str, ...]:
     if marker is None:
         return ()
-    taken = f" taken {marker.taken}" if marker.taken else ""
+    taken = time.strftime(" taken %Y-%m-%d %H:%M UTC", time.gmtime(marker.taken_at)) if marker.taken_at else ""
     return (f"Replaying a snapshot{taken}. {marker.description}".strip(),)

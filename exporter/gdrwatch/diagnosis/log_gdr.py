@@ -42,7 +42,7 @@ def gdr_findings(log: NcclLog, subject: str, *, one_node: bool, gpu_rdma_works: 
 
 
 def _findings(log: NcclLog, subject: str, gpu_rdma_works: bool) -> Iterator[Finding]:
-    bad = [host for host in log.hosts if host.gdr in _BAD]
+    bad = [host for host in log.hosts if host.gdr in _BAD or _forbidden(host)]
     if on_sockets := [host for host in bad if Sign.SOCKET in host.signs]:
         yield NCCL_SOCKET_FALLBACK.found(
             subject,
@@ -51,18 +51,25 @@ def _findings(log: NcclLog, subject: str, gpu_rdma_works: bool) -> Iterator[Find
             cause=GdrCause.SOCKET_FALLBACK,
             scope=Scope.JOB,
         )
-    if log.gdr in _BAD and (staged := [host for host in bad if Sign.SOCKET not in host.signs]):
+    staged = [host for host in bad if Sign.SOCKET not in host.signs]
+    # Lines that lost their host may be anyone's, so alone they do not outweigh the channels.
+    if staged and (log.gdr in _BAD or any(host.name != UNNAMED_HOST for host in staged)):
         yield _without_gdr(log, staged, subject, _common_cause(staged, log, gpu_rdma_works))
     if log.gdr is Verdict.ENABLED and Sign.SEND_STAGED in log.quotes:
         summary = "Receives use GPUDirect RDMA, but some sends go through host memory."
         yield GDR_SEND_STAGED.found(subject, summary, log.lines(Sign.SEND_STAGED, Sign.SETTING, each=1))
 
 
+def _forbidden(host: HostLog) -> bool:
+    """The level applies after "Enabled for HCA" is logged."""
+    return Sign.LEVEL_OFF in host.signs and not host.signs & {Sign.RECEIVE_DIRECT, Sign.SEND_DIRECT}
+
+
 def _without_gdr(log: NcclLog, hosts: list[HostLog], subject: str, cause: GdrCause | None) -> Finding:
     hcas = dict.fromkeys(hca.name or f"HCA {hca.index}" for host in hosts for hca in host.hcas if hca.gdr in _BAD)
     where = _where(hosts) + (f" ({listed(hcas)})" if hcas else "")
     evidence = _evidence(log, hosts, cause)
-    if log.gdr is Verdict.DISABLED:
+    if log.gdr is Verdict.DISABLED or all(_forbidden(host) for host in log.hosts):
         kind, summary = GDR_DISABLED, f"GPUDirect RDMA is off{where}, so traffic is copied through host memory."
     else:
         kind, summary = GDR_PARTIAL, f"GPUDirect RDMA is off{where}, but on elsewhere. The slow path sets the pace."

@@ -55,8 +55,10 @@ _PATTERNS = (
 )
 _MATCHERS = tuple((kind, re.compile(pattern)) for kind, pattern in _PATTERNS)
 _OF_INTEREST = re.compile("NVRM|SXid|peer_?mem|mlx5|DMAR|AMD-Vi|smmu|AER|PCIe Bus")
-_FATAL = re.compile(r"\): \d+, Fatal,|\sFatal +XC\d|NVLink: fatal|action changed from .* to .*(?:Reset|Reboot)")
-_NOT_FATAL = re.compile(r"\): \d+, Non-fatal,|\sNonfatal +XC\d|action changed from .* to 0x0\b")
+_FATAL = re.compile(
+    r"\): \d+, Fatal,|\sFatal +XC\d|NVLink: fatal|action changed from .{0,80} to .{0,80}(?:Reset|Reboot)"
+)
+_NOT_FATAL = re.compile(r"\): \d+, Non-fatal,|\sNonfatal +XC\d|action changed from .{0,80} to 0x0\b")
 
 
 class Record(Struct, frozen=True):

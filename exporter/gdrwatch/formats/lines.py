@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from gdrwatch.model.quotes import Quote
@@ -35,6 +35,11 @@ class Block:
     def has(self, needle: str) -> bool:
         """Looking for one character is many times faster, and settles it when that one is rare."""
         return needle[0] in self.text and needle in self.text
+
+    def keeping(self, wanted: Callable[[str], bool]) -> "Block":
+        """The same block with every other line emptied, so that line numbers hold."""
+        raw = "\n".join(line if wanted(line) else "" for line in self._raw.split("\n"))
+        return Block(raw, self.file, self.number(0), self.start)
 
     def with_offsets(self) -> Iterator[tuple[int, str]]:
         offset = 0

@@ -80,7 +80,7 @@ class NcclLogReader:
             channel_gdr=by_channels(tally.quotes),
             hca_gdr=by_hcas(tally.quotes),
             hcas=tuple(dict.fromkeys(name for host in hosts for name in host.listed))[:_MAX_HCAS],
-            hosts=hosts,
+            hosts=tuple(sorted(hosts, key=lambda host: host.name)),
             plugin=tally.plugin,
             nodes=tally.nodes,
             ranks=tally.ranks,

@@ -11,7 +11,7 @@ _ACS_CONTROL = 6
 _REDIRECTS = {0x04: "ReqRedir", 0x08: "CmpltRedir"}
 _WIDTHS = ("1", "2", "4", "8", "12", "16", "32")
 _SPEED = re.compile(r"([0-9]{1,3}(?:\.[0-9])?) ?GT/s")
-_COUNT = re.compile(r"^(\S.*?) +([0-9]{1,20})\s*$", re.MULTILINE)
+_COUNT = re.compile(r"^(\S.{0,60}?) {1,60}([0-9]{1,20})\s*$", re.MULTILINE)
 # Software causes these by asking a device for what it does not have; they say nothing about the link.
 _HARMLESS = ("UnsupReq", "Unsupported Request", "NonFatalErr", "Advisory Non-Fatal")
 

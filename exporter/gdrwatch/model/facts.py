@@ -26,6 +26,9 @@ class SourceState(StrEnum):
     DISABLED = "disabled"
 
 
+_ANSWERED = (SourceState.OK, SourceState.DEGRADED, SourceState.ABSENT)
+
+
 class AbsentError(Exception):
     """Raised by a source that looked and found no such hardware or software."""
 
@@ -69,25 +72,27 @@ class Facts:
         self, readings: Mapping[str, Reading[Any]], published: Mapping[str, Reading[Any]] | None = None
     ) -> None:
         self._sources = readings
-        self._readings = {**readings, **published} if published else readings
+        self._published = published or {}
 
     def __iter__(self) -> Iterator[Reading[Any]]:
         """The sources' readings."""
         return iter(self._sources.values())
 
     def reading(self, topic: Topic[T]) -> Reading[T]:
-        return self._readings.get(topic.name) or Reading(topic.name, SourceState.DISABLED)
+        name = topic.name
+        return self._sources.get(name) or self._published.get(name) or Reading(name, SourceState.DISABLED)
 
     def get(self, topic: Topic[T]) -> T | None:
         """The current facts, or None if there are none to judge by."""
-        return self.reading(topic).value if self.known(topic) else None
+        reading = self.reading(topic)
+        return reading.value if reading.state in _ANSWERED else None
 
     def absent(self, topic: Topic[Any]) -> bool:
         """True only when the source looked and found nothing, which differs from not knowing."""
         return self.reading(topic).state is SourceState.ABSENT
 
     def known(self, topic: Topic[Any]) -> bool:
-        return self.reading(topic).usable or self.absent(topic)
+        return self.reading(topic).state in _ANSWERED
 
 
 class Source(Protocol[T]):

@@ -11,11 +11,11 @@ class FindLibraries(Struct, frozen=True, tag=True):
     given: tuple[str, ...]
 
 
-class InspectProcess(Struct, frozen=True, tag=True):
-    """Answered with an Inspection."""
+class InspectProcesses(Struct, frozen=True, tag=True):
+    """Answered with one Inspection each."""
 
-    pid: int
-    holds_gpu: bool
+    pids: tuple[int, ...]
+    hold_gpus: bool
     variables: tuple[str, ...]  # the allow-list, as shell patterns
 
 

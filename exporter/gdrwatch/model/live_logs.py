@@ -15,11 +15,13 @@ class Writer(Struct, frozen=True):
 
 
 class FollowJob(Struct, frozen=True):
-    """Asks the worker to read on in one job's logs, and to forget every job that is not in `running`."""
+    """Asks the worker to read on in the logs of ranks that are alike, and to forget every group not in `running`."""
 
+    group: str
     job: str
     writers: tuple[Writer, ...]
     running: tuple[str, ...]
+    strangers: tuple[int, ...] = ()  # the job's other processes, whose lines do not speak for these
 
 
 class Followed(Struct, frozen=True, kw_only=True):
@@ -46,6 +48,7 @@ class Activity(Struct, frozen=True, kw_only=True):
 
 class JobLog(Struct, frozen=True, kw_only=True):
     job: str
+    pids: tuple[int, ...] = ()  # the ranks that it speaks for
     files: tuple[str, ...] = ()
     nccl: NcclLog | None = None
     phase: Phase = Phase.UNNAMED

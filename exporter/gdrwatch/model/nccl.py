@@ -60,6 +60,11 @@ class Setting(Struct, frozen=True):
 Settings = dict[str, Setting]
 
 
+def gdr_settings(settings: Settings) -> str:
+    """Only the settings that bear on GDR, wherever they were set."""
+    return ";".join(f"{name}={settings[name].value}" for name in GDR_SETTINGS if name in settings)
+
+
 class InstalledLibrary(Struct, frozen=True):
     library: Library
     origin: Origin
@@ -106,6 +111,20 @@ class JobFacts(Struct, frozen=True):
     # They have neither a GPU nor a library that is known to hold NCCL, but are set to write its log.
     log_writers: tuple[JobProcess, ...] = ()
     per_rank_variables: tuple[str, ...] = ()  # the operator's, which digests leave out
+
+    def alike(self) -> dict[str, list[JobProcess]]:
+        """The processes of one job and user that share a library and the settings that bear on GDR.
+
+        Those without a library form a group only where the job has no other. GPU holders come first.
+        """
+        with_library = {(process.job.name, process.uid) for process in self.processes if process.library}
+        groups: dict[str, list[JobProcess]] = {}
+        for p in sorted(self.processes + self.log_writers, key=lambda process: not process.holds_gpu):
+            if p.library or (p.job.name, p.uid) not in with_library:
+                files = [library and (library.identity, library.path) for library in (p.library, p.plugin)]
+                settings = p.settings_known and gdr_settings(p.settings)
+                groups.setdefault(repr((p.job.name, p.uid, files, settings, p.peer_files)), []).append(p)
+        return groups
 
     def by_job(self) -> dict[str, list[JobProcess]]:
         jobs: dict[str, list[JobProcess]] = {}

@@ -15,17 +15,19 @@ from gdrwatch.config.schema import JobsConfig
 from gdrwatch.model.facts import AbsentError, Facts, Sample, SourceError
 from gdrwatch.model.gpu import GPU
 from gdrwatch.model.host import HOST
-from gdrwatch.model.inspection import Inspection, InspectProcess
+from gdrwatch.model.inspection import Inspection, InspectProcesses
 from gdrwatch.model.nccl import JobFacts, JobProcess
 from gdrwatch.model.probes import WORKER_NAME
 from gdrwatch.model.text import counted, listed
-from gdrwatch.system.helper import Helper, HelperError, HelperTimeoutError
+from gdrwatch.system.helper import Helper, HelperError, HelperTimeoutError, HelperUnavailableError
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import Process, ProcessTable, read_process
 
 MAX_PROCESSES = 512
 MAX_LOG_WRITERS = 32
 _LIBRARY_SIZE = 32 * 1024 * 1024  # less than any real libnccl
+_BATCH = 64
+_MOST_ENDED = 64
 _EAGER_INSPECTIONS = 4
 _FIRST_PAUSE = 5.0
 _LONGEST_PAUSE = 600.0
@@ -51,6 +53,9 @@ class JobSource:
         self._seen: dict[int, _Seen] = {}
         self._notable: set[int] = set()  # those with NCCL or an error, to spare a walk over all
         self._denied: set[int] = set()
+        self._last_table: Mapping[int, Process] = {}
+        self._batching = True  # off after a batch fails, until its culprit has been met alone
+        self._backlog: set[int] = set()  # due last time, and not reached
 
     def read(self, facts: Facts) -> Sample[JobFacts]:
         table = self._table.current(max_age=self._config.interval / 2)
@@ -58,30 +63,39 @@ class JobSource:
             raise AbsentError(f"no processes under {self._fs.procfs}")
         gpus = facts.get(GPU)
         holders = gpus.pids if gpus else frozenset()
-        for pid in self._seen.keys() - table.keys():
-            self._forget(pid)
         deadline = time.monotonic() + min(self._config.timeout / 2, max(self._config.interval, 1.5))
-        due = self._due(table, holders)
+        watched = self._notable | (holders & table.keys())
+        due = self._changed(table, watched) + self._worth_another_look(watched, holders)
+        self._backlog = {process.pid for process in due}
         while due and time.monotonic() < deadline:
-            process = due.pop()
-            self._inspect(process, process.pid in holders, facts)
+            last = due[-1]
+            if last.virtual_bytes >= _LIBRARY_SIZE or last.pid in watched or not self._batching:
+                self._inspect(due.pop(), last.pid in holders, facts)
+            elif self._inspect_small(due[-_BATCH:], facts):
+                del due[-_BATCH:]
+            else:
+                self._batching = False
+        self._batching = self._batching or not due
+        self._backlog = {process.pid for process in due}
         return self._sample(holders, waiting=[process for process in due if process.pid not in self._seen])
 
     def close(self) -> None:
         self._helper.close()
 
-    def _due(self, table: Mapping[int, Process], holders: frozenset[int]) -> list[Process]:
-        """The most promising come last."""
+    def _changed(self, table: Mapping[int, Process], watched: set[int]) -> list[Process]:
+        """New processes and those that grew, the largest last."""
+        last, self._last_table = self._last_table, table
+        changed = [process for pid, process in table.items() if last.get(pid) is not process]
+        if len(self._seen) > len(table) + _MOST_ENDED:
+            for pid in self._seen.keys() - table.keys() - watched:
+                self._forget(pid)
+        changed += [table[pid] for pid in self._backlog & table.keys() if last.get(pid) is table[pid]]
+        due = [p for p in changed if p.pid not in watched and not p.kernel_thread and _grew(self._seen.get(p.pid), p)]
+        return sorted(due, key=lambda process: process.virtual_bytes)
+
+    def _worth_another_look(self, watched: set[int], holders: frozenset[int]) -> list[Process]:
         now = time.monotonic()
-        watched = self._notable | (holders & table.keys())
         due = []
-        for pid, process in table.items():
-            seen = self._seen.get(pid)
-            if seen is not None and seen.process is process:
-                continue
-            if pid not in watched and not process.kernel_thread and _grew(seen, process):
-                due.append(process)
-        due.sort(key=lambda process: process.virtual_bytes)
         for pid in watched:
             fresh = read_process(self._fs, pid)
             seen = self._seen.get(pid)
@@ -91,23 +105,42 @@ class JobSource:
                 due.append(fresh)
         return due
 
+    def _inspect_small(self, batch: list[Process], facts: Facts) -> bool:
+        """Most new processes are small commands, and one request serves many. False if it failed."""
+        try:
+            inspections = self._ask(batch, holds_gpu=False)
+        except HelperError:
+            return False
+        for process, inspection in zip(batch, inspections, strict=True):
+            self._record(process, inspection, False, facts)
+        return True
+
     def _inspect(self, process: Process, holds_gpu: bool, facts: Facts) -> None:
+        least_pause = 0.0
+        try:
+            (inspection,) = self._ask([process], holds_gpu)
+        except HelperTimeoutError as error:
+            inspection = Inspection(error=str(error))
+            # It may be the process that blocks for ever: leave it alone while the helper that asked is stuck.
+            least_pause = _LONGEST_PAUSE if self._helper.stuck else 30.0
+        except HelperUnavailableError as error:
+            raise SourceError(str(error)) from None
+        except HelperError as error:
+            inspection = Inspection(error=str(error))
+        self._record(process, inspection, holds_gpu, facts, least_pause)
+
+    def _ask(self, processes: list[Process], holds_gpu: bool) -> list[Inspection]:
+        request = InspectProcesses(tuple(process.pid for process in processes), holds_gpu, self._config.variables)
+        return self._helper.ask(request, list[Inspection], min(self._config.timeout / 4, 5.0))
+
+    def _record(
+        self, process: Process, inspection: Inspection, holds_gpu: bool, facts: Facts, least_pause: float = 0.0
+    ) -> None:
         before = self._seen.get(process.pid)
         if before and before.process.started != process.started:
             before = None
         count = before.count + 1 if before else 1
-        pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(count - 1, 10))
-        try:
-            request = InspectProcess(process.pid, holds_gpu, self._config.variables)
-            inspection = self._helper.ask(request, Inspection, min(self._config.timeout / 4, 5.0))
-        except HelperTimeoutError as error:
-            inspection = Inspection(error=str(error))
-            # It may be the process that blocks for ever: leave it alone while the helper that asked is stuck.
-            pause = _LONGEST_PAUSE if self._helper.stuck else max(pause, 30.0)
-        except HelperError as error:
-            if self._helper.stuck >= _MAX_STUCK_HELPERS:
-                raise SourceError(str(error)) from None
-            inspection = Inspection(error=str(error))
+        pause = max(least_pause, min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(count - 1, 10)))
         earlier = before.inspection.process if before else None
         if inspection.error or inspection.denied:
             inspection = replace(inspection, process=earlier)
@@ -136,10 +169,13 @@ class JobSource:
         gaps = [f"could not inspect {listed(failed, 3)}"] if failed else []
         if waiting:
             gaps.append(f"{counted(len(waiting), 'process', 'processes')} not inspected yet")
+        # Only what may well be a rank keeps findings open, or any user could, with one unreadable process.
+        unread = any(inspection.process is None and pid in holders for pid, inspection in inspections.items())
+        unread = unread or any(process.virtual_bytes >= _LIBRARY_SIZE for process in waiting)
+        complete = not unread and len(found) <= MAX_PROCESSES
         if len(found) > MAX_PROCESSES:
             gaps.append(f"only {MAX_PROCESSES} of {len(found)} processes are judged")
             found = sorted(found, key=lambda process: not process.holds_gpu)[:MAX_PROCESSES]
-        complete = not waiting and all(inspection.process for inspection in inspections.values())
         if self._denied:
             advice = "" if os.geteuid() == 0 else "; run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
             gaps.append(f"the libraries of other users' processes cannot be read{advice}")

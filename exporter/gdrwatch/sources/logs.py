@@ -1,6 +1,7 @@
 """The logs of the jobs on this node, read by a child that runs only while there are jobs."""
 
 import time
+import zlib
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,10 +10,11 @@ from gdrwatch.config.schema import LogsConfig
 from gdrwatch.model.facts import AbsentError, Facts, Sample, SourceError, SourceState
 from gdrwatch.model.gdr import Verdict
 from gdrwatch.model.live_logs import Followed, FollowJob, JobLog, LiveLogs, Writer
-from gdrwatch.model.nccl import JOBS, JobFacts, JobProcess
+from gdrwatch.model.nccl import JOBS, JobProcess
+from gdrwatch.model.nccl_log import NcclLog
 from gdrwatch.model.timeline import Phase
 from gdrwatch.sources.activity import WINDOW, ActivityMeter
-from gdrwatch.system.helper import Helper, HelperError
+from gdrwatch.system.helper import Helper, HelperError, HelperUnavailableError
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import ProcessTable, start_time
 
@@ -24,9 +26,12 @@ _REST_AFTER_FAILURE = 60.0
 _REST_WHILE_STUCK = 1800.0
 
 
-class _Job(Struct):
+class _Group(Struct):
     meter: ActivityMeter
+    writers: tuple[Writer, ...] = ()
     followed: Followed = Followed()
+    # A new helper starts from nothing, and the lines that gave the verdict may have been rotated away.
+    inherited: NcclLog | None = None
     error: str | None = None
     failed_at: float = 0.0
 
@@ -39,7 +44,7 @@ class LogSource:
         self._helper = Helper(
             "gdrwatch.workers.logs", fs.rootfs, fs.sysfs, fs.procfs, *config.globs, max_stuck=_MAX_STUCK_HELPERS
         )
-        self._jobs: dict[str, _Job] = {}
+        self._groups: dict[str, _Group] = {}
 
     def read(self, facts: Facts) -> Sample[LiveLogs]:
         known = facts.get(JOBS)
@@ -49,75 +54,80 @@ class LogSource:
                 raise SourceError("the jobs are not known")
             waiting = facts.reading(JOBS).state is SourceState.PENDING
             raise AbsentError("the jobs are not known yet" if waiting else "there are no jobs to look for")
-        running = _running(known)
-        self._jobs = {name: self._jobs.get(name) or _Job(ActivityMeter(self._fs)) for name in list(running)[:MAX_JOBS]}
-        if not self._jobs:
+        running = {f"{zlib.crc32(key.encode()):08x}": processes for key, processes in known.alike().items()}
+        self._groups = {
+            key: self._groups.get(key) or _Group(ActivityMeter(self._fs)) for key in list(running)[:MAX_JOBS]
+        }
+        if not self._groups:
             self._helper.stop()
+        by_job: dict[str, list[str]] = {}
+        for key in self._groups:
+            by_job.setdefault(running[key][0].job.name, []).append(key)
         logs, gaps = [], []
         deadline = time.monotonic() + min(self._config.timeout / 2, max(self._config.interval, 1.5))
-        for name, job in self._jobs.items():
-            if time.monotonic() < deadline:
-                self._follow(name, job, running[name])
-            gaps += [f"{name}: {text}" for text in (job.error, *job.followed.refused) if text]
-            if job.followed.files or job.error:
-                logs.append(self._described(name, job, running[name], facts))
+        for name, keys in by_job.items():
+            for key in keys:
+                if time.monotonic() < deadline:
+                    self._follow(key, running[key], [p.pid for other in keys if other != key for p in running[other]])
+                group = self._groups[key]
+                gaps += [f"{name}: {text}" for text in (group.error, *group.followed.refused) if text]
+            logs += self._described(name, [(self._groups[key], running[key]) for key in keys], facts)
         if len(running) > MAX_JOBS:
             gaps.append(f"only the logs of {MAX_JOBS} of {len(running)} jobs are followed")
-        return Sample(LiveLogs(tuple(logs)), tuple(gaps))
+        return Sample(LiveLogs(tuple(logs)), tuple(dict.fromkeys(gaps)))
 
     def close(self) -> None:
         self._helper.close()
 
-    def _follow(self, name: str, job: _Job, processes: list[JobProcess]) -> None:
+    def _follow(self, key: str, processes: list[JobProcess], strangers: list[int]) -> None:
+        group = self._groups[key]
         rest = _REST_WHILE_STUCK if self._helper.stuck else _REST_AFTER_FAILURE
-        if job.error and time.monotonic() - job.failed_at < rest:
+        if group.error and time.monotonic() - group.failed_at < rest:
             return
-        writers = tuple(_writer(process) for process in processes[:MAX_WRITERS])
+        # Data loaders come and go; the ranks are the ones on GPUs.
+        ranks = [process for process in processes if process.holds_gpu] or processes
+        writers = tuple(_writer(process) for process in ranks[:MAX_WRITERS])
+        request = FollowJob(key, ranks[0].job.name, writers, tuple(self._groups), tuple(strangers[:MAX_WRITERS]))
         try:
-            followed = self._helper.ask(
-                FollowJob(name, writers, tuple(self._jobs)), Followed, min(self._config.timeout / 4, 5.0)
-            )
+            followed = self._helper.ask(request, Followed, min(self._config.timeout / 4, 5.0))
+        except HelperUnavailableError as error:
+            raise SourceError(str(error)) from None
         except HelperError as error:
-            job.error, job.failed_at = (
-                f"its logs cannot be read, perhaps for a hung file system ({error})",
-                time.monotonic(),
-            )
+            group.error = f"its logs cannot be read, perhaps for a hung file system ({error})"
+            group.failed_at = time.monotonic()
+            for each in self._groups.values():
+                each.inherited = each.followed.nccl
             return
-        # A new helper starts from nothing, and the lines that gave the verdict may have been rotated away.
-        earlier = job.followed.nccl
-        if earlier and (
-            followed.nccl is None or (followed.nccl.gdr is Verdict.UNKNOWN and earlier.gdr is not Verdict.UNKNOWN)
-        ):
-            followed = replace(followed, nccl=earlier)
-        job.followed, job.error = followed, None
+        if not set(writers) & set(group.writers):
+            group.inherited = None
+        if group.inherited and (followed.nccl is None or followed.nccl.gdr is Verdict.UNKNOWN):
+            followed = replace(followed, nccl=group.inherited)
+        group.followed, group.writers, group.error = followed, writers, None
 
-    def _described(self, name: str, job: _Job, processes: list[JobProcess], facts: Facts) -> JobLog:
-        followed, now = job.followed, time.time()
-        began = start_time(min(process.started for process in processes))
-        silent, activity = None, None
-        if followed.phase is not Phase.TRAINING and now - began < LONGEST_STARTUP and not job.error:
-            silent = round(max(0.0, now - max(began, followed.written_at or began)), 1)
-            table = self._processes.current(max_age=self._config.interval * 2)
-            nearly_stalled = silent >= self._config.stall_after - WINDOW
-            activity = job.meter.measure((p.pid for p in processes), table, facts, detailed=nearly_stalled)
-        return JobLog(
-            job=name,
-            files=followed.files,
-            nccl=followed.nccl,
-            phase=followed.phase,
-            network_up=followed.network_up,
-            silent_seconds=silent,
-            activity=activity,
-            error=job.error,
-        )
-
-
-def _running(jobs: JobFacts) -> dict[str, list[JobProcess]]:
-    """Jobs and processes that hold GPUs come first, since both are cut short."""
-    running: dict[str, list[JobProcess]] = {}
-    for process in (*sorted(jobs.processes, key=lambda process: not process.holds_gpu), *jobs.log_writers):
-        running.setdefault(process.job.name, []).append(process)
-    return running
+    def _described(self, name: str, groups: list[tuple[_Group, list[JobProcess]]], facts: Facts) -> list[JobLog]:
+        logs = [
+            JobLog(
+                job=name,
+                pids=tuple(process.pid for process in processes),
+                files=group.followed.files,
+                nccl=group.followed.nccl,
+                phase=group.followed.phase,
+                network_up=group.followed.network_up,
+                error=group.error,
+            )
+            for group, processes in groups
+            if group.followed.files or group.error
+        ]
+        everyone, now = [process for _, processes in groups for process in processes], time.time()
+        began = start_time(min(process.started for process in everyone))
+        if not logs or now - began > LONGEST_STARTUP or any(log.error or log.phase is Phase.TRAINING for log in logs):
+            return logs
+        # A job is silent only when all of it is, so its first entry speaks for the whole.
+        silent = round(max(0.0, now - max(began, *(group.followed.written_at or began for group, _ in groups))), 1)
+        table = self._processes.current(max_age=self._config.interval * 2)
+        nearly_stalled = silent >= self._config.stall_after - WINDOW
+        activity = groups[0][0].meter.measure((p.pid for p in everyone), table, facts, detailed=nearly_stalled)
+        return [replace(logs[0], silent_seconds=silent, activity=activity), *logs[1:]]
 
 
 def _writer(process: JobProcess) -> Writer:

@@ -1,6 +1,7 @@
 """nvidia_peermem, the NVIDIA driver and the RDMA stack's version."""
 
 import re
+import time
 
 from gdrwatch.formats.nvidia_driver import parse_params, parse_version
 from gdrwatch.model.facts import Facts, Sample
@@ -10,6 +11,17 @@ from gdrwatch.system.hostfs import HostFs, reason
 _MODULE = "/sys/module/nvidia_peermem"
 _DRIVER = "/proc/driver/nvidia"
 _PCI = "/sys/bus/pci/devices"
+_DRIVER_OPTIONS = (
+    "DmaRemapPeerMmio",
+    "EnableGpuFirmware",
+    "EnablePCIERelaxedOrderingMode",
+    "EnableResizableBar",
+    "EnableStreamMemOPs",
+    "NvLinkDisable",
+    "RegistryDwords",
+)
+_RDMA_MODULES = ("ib_core", "mlx5_core", "mlx5_ib")
+_STACK_INTERVAL = 60.0
 _NVIDIA = "0x10de"
 _GPU_CLASSES = ("0x0300", "0x0302")
 _OFED = re.compile(r"(?:MLNX_OFED_LINUX|OFED-internal|OFED)-\d[\w.-]*")
@@ -20,16 +32,20 @@ class PeermemSource:
         self._fs = fs
         self._pci_names: set[str] = set()
         self._gpus: tuple[str, ...] = ()
+        self._stack: dict[str, str] = {}
+        self._stack_due = 0.0
 
     def read(self, facts: Facts) -> Sample[HostFacts]:
         fs = self._fs
         gaps: list[str] = []
+        options = self._driver_options()
         host = HostFacts(
             peermem_loaded=fs.is_dir(_MODULE),
             peermem_version=fs.optional(f"{_MODULE}/version"),
             peermem_parameters=self._parameters(gaps),
             peer_files=tuple(path for path in PEER_FILES if fs.exists(path)),
-            driver=self._driver(gaps),
+            driver=self._driver(options, gaps),
+            module_parameters=self._module_parameters(options),
             gpu_addresses=self._gpu_addresses(),
             ofed=self._ofed(),
             kernel=fs.optional("/proc/sys/kernel/osrelease"),
@@ -48,7 +64,26 @@ class PeermemSource:
                 gaps.append(f"the parameter {name} cannot be read: {reason(error)}")
         return parameters
 
-    def _driver(self, gaps: list[str]) -> Driver | None:
+    def _driver_options(self) -> dict[str, str]:
+        try:
+            return parse_params(self._fs.read_text(f"{_DRIVER}/params"))
+        except OSError:
+            return {}
+
+    def _module_parameters(self, driver_options: dict[str, str]) -> dict[str, str]:
+        if time.monotonic() >= self._stack_due:
+            self._stack_due = time.monotonic() + _STACK_INTERVAL
+            self._stack = {
+                f"{module}.{name}": value
+                for module in _RDMA_MODULES
+                for name in sorted(self._fs.listdir(f"/sys/module/{module}/parameters"))
+                if (value := self._fs.optional(f"/sys/module/{module}/parameters/{name}")) is not None
+            }
+        return {
+            f"nvidia.{name}": driver_options[name] for name in _DRIVER_OPTIONS if name in driver_options
+        } | self._stack
+
+    def _driver(self, options: dict[str, str], gaps: list[str]) -> Driver | None:
         try:
             version, flavour = parse_version(self._fs.read_text(f"{_DRIVER}/version"))
         except OSError as error:
@@ -58,11 +93,7 @@ class PeermemSource:
             version, taint = self._fs.optional("/sys/module/nvidia/version"), self._taint()
             flavour = Flavour.UNKNOWN if taint is None else Flavour.PROPRIETARY if "P" in taint else Flavour.OPEN
             gaps.append(f"{_DRIVER} cannot be read ({reason(error)}), so the driver's options are not known")
-        try:
-            denied = parse_params(self._fs.read_text(f"{_DRIVER}/params")).get("GrdmaPciTopoCheckOverride") == "2"
-        except OSError:
-            denied = False
-        return Driver(version, flavour, denied)
+        return Driver(version, flavour, denies_gdr=options.get("GrdmaPciTopoCheckOverride") == "2")
 
     def _taint(self) -> str | None:
         try:

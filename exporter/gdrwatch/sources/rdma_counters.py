@@ -75,19 +75,23 @@ class CounterReader:
             return []
 
     def _group(self, group: str, now: float) -> dict[str, int]:
+        names = self._files[group]
+        if self._resting:
+            names = [name for name in names if f"{group}/{name}" not in self._resting]
         values = {}
-        for name in self._files[group]:
-            file = f"{group}/{name}"
-            if file in self._resting:
-                continue
-            try:
-                text = self._fs.attribute(f"{self._folder}/{file}")
-            except OSError as error:
-                self._resting[file] = now + (_RETRY_REFUSED_AFTER if error.errno in _REFUSALS else _RETRY_FAILED_AFTER)
-                continue
-            if text.isdecimal() and len(text) <= 20:
-                values[name] = int(text)
-            else:
-                # `N/A (no PMA)` is an old kernel's refusal; an empty read is worth another try.
-                self._resting[file] = now + (_RETRY_REFUSED_AFTER if text else 0.0)
+        try:
+            for name, text in self._fs.attributes(f"{self._folder}/{group}", names) if names else ():
+                if isinstance(text, str) and text.isdecimal() and len(text) <= 20:
+                    values[name] = int(text)
+                else:
+                    self._resting[f"{group}/{name}"] = now + _rest_after(text)
+        except OSError:
+            self._resting[group], self._listed_at = now, -math.inf
         return values
+
+
+def _rest_after(answer: str | OSError) -> float:
+    if isinstance(answer, OSError):
+        return _RETRY_REFUSED_AFTER if answer.errno in _REFUSALS else _RETRY_FAILED_AFTER
+    # `N/A (no PMA)` is an old kernel's refusal; an empty read is worth another try.
+    return _RETRY_REFUSED_AFTER if answer else 0.0

@@ -4,10 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 
-from gdrwatch.system.hostfs import SMALL_FILE, HostFs
+from gdrwatch.system.hostfs import SMALL_FILE, HostFs, InterceptingFs
 
 
-class RecordingFs(HostFs):
+class RecordingFs(InterceptingFs):
     """Remembers what is read through it, to write it out as a tree with the same links."""
 
     def __init__(self, host: HostFs) -> None:

@@ -1,13 +1,13 @@
 """A snapshot: the host's files that the sources read, and a marker that holds what live calls answered."""
 
 import os
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from gdrwatch.model.facts import AbsentError, Facts, Sample, SourceError, SourceState, Topic
-from gdrwatch.system.hostfs import SMALL_FILE, HostFs, reason
+from gdrwatch.system.hostfs import SMALL_FILE, HostFs, InterceptingFs, reason
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class Marker(Struct, frozen=True, kw_only=True):
     version: int
     description: str = ""
     gdrwatch_version: str = ""
-    taken: str = ""
+    taken_at: Annotated[float, Meta(ge=0, le=2**33)] | None = None  # Unix time
     sources: dict[str, RecordedSource] = {}  # those that make live calls, and any that failed
     history: dict[str, Raw] = {}
     errors: dict[str, int] = {}  # files that refused to be read, with their errno
@@ -83,7 +83,7 @@ class ReplayedSource:
         """It holds nothing."""
 
 
-class ReplayFs(HostFs):
+class ReplayFs(InterceptingFs):
     """A snapshot's files, with the refusals that the host gave."""
 
     def __init__(self, marker: Marker, rootfs: str, sysfs: str | None, procfs: str | None) -> None:

@@ -12,6 +12,7 @@ from gdrwatch.system.hostfs import read_all
 
 _MAX_LINKS = 40
 _MAX_STEPS = 512
+_PR_SET_PDEATHSIG, _PR_GET_PDEATHSIG = 1, 2
 _AT_EMPTY_PATH = 0x1000
 _STATX_BTIME = 0x800
 
@@ -34,6 +35,20 @@ def open_regular(path: str, root: str | None = None) -> Iterator[tuple[int, os.s
         yield descriptor, os.fstat(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def as_user(uid: int, gid: int) -> Iterator[None]:
+    """Open files as this user, if we may. NFS with root_squash lets nobody else into a home folder."""
+    libc, death_signal = ctypes.CDLL(None), ctypes.c_int()
+    libc.prctl(_PR_GET_PDEATHSIG, ctypes.byref(death_signal))
+    own_gid, own_uid = libc.setfsgid(ctypes.c_uint(gid)), libc.setfsuid(ctypes.c_uint(uid))
+    try:
+        yield
+    finally:
+        libc.setfsuid(own_uid)
+        libc.setfsgid(own_gid)
+        libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(death_signal.value))  # a change of identity cancels it
 
 
 def read_for_user(path: str, root: str, uid: int, limit: int) -> tuple[bytes, os.stat_result]:

@@ -25,6 +25,10 @@ class HelperError(Exception):
     """The helper crashed, could not start, or is still stuck."""
 
 
+class HelperUnavailableError(HelperError):
+    """No request can be served, whatever it asks."""
+
+
 class HelperTimeoutError(HelperError):
     """This request ran past its deadline, and the helper was killed."""
 
@@ -41,7 +45,6 @@ class Helper:
         self._max_stuck = max_stuck
         self._child: subprocess.Popen[bytes] | None = None
         self._killed: list[subprocess.Popen[bytes]] = []
-        self._ready = False
         self._closed = False
 
     @property
@@ -53,10 +56,6 @@ class Helper:
     def ask(self, request: object, reply: type[Reply], timeout: float) -> Reply:
         child = self._running_child()
         try:
-            if not self._ready:
-                # On a starved node, starting Python can take longer than any request may.
-                _exchange(child, b"", time.monotonic() + _STARTUP_ALLOWANCE)
-                self._ready = True
             line = _exchange(child, msgspec.json.encode(request) + b"\n", time.monotonic() + timeout)
             return msgspec.json.decode(line, type=reply)
         except TimeoutError:
@@ -68,7 +67,7 @@ class Helper:
 
     def stop(self) -> None:
         """Kill the child. The next request starts another."""
-        child, self._child, self._ready = self._child, None, False
+        child, self._child = self._child, None
         if child is None:
             return
         child.kill()
@@ -89,14 +88,14 @@ class Helper:
 
     def _running_child(self) -> subprocess.Popen[bytes]:
         if self._closed:
-            raise HelperError("the helper was closed")
+            raise HelperUnavailableError("the helper was closed")
         if self._child is not None and self._child.poll() is None:
             return self._child
         self.stop()
         if self.stuck >= self._max_stuck:
-            raise HelperError(f"helper {self._killed[0].pid} is stuck in the kernel and outlived SIGKILL")
+            raise HelperUnavailableError(f"helper {self._killed[0].pid} is stuck in the kernel and outlived SIGKILL")
         try:
-            self._child = subprocess.Popen(
+            self._child = child = subprocess.Popen(
                 self._command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -104,9 +103,12 @@ class Helper:
                 env={name: value for name, value in os.environ.items() if name not in _SYSTEMD_VARIABLES},
                 start_new_session=True,
             )
-        except OSError as error:
-            raise HelperError(f"the helper did not start: {error}") from None
-        return self._child
+            # On a starved node, starting Python can take longer than any request may.
+            _exchange(child, b"", time.monotonic() + _STARTUP_ALLOWANCE)
+        except (OSError, EOFError) as error:
+            self.stop()
+            raise HelperUnavailableError(f"the helper did not start: {str(error) or 'it timed out'}") from None
+        return child
 
 
 def _exchange(child: subprocess.Popen[bytes], request: bytes, deadline: float) -> bytes:

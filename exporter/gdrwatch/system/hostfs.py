@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import Iterable, Iterator
 
 SMALL_FILE = 64 * 1024
 
@@ -39,11 +40,19 @@ class HostFs:
 
     def attribute(self, path: str) -> str:
         """A sysfs value, stripped. One system call reads it: a second could mean another firmware command."""
-        descriptor = os.open(self.locate(path), os.O_RDONLY | os.O_NOCTTY)
+        return _attribute(self.locate(path))
+
+    def attributes(self, folder: str, names: Iterable[str]) -> Iterator[tuple[str, str | OSError]]:
+        """Many values of one folder, each with its own error. Half the cost of a read is finding the folder."""
+        handle = os.open(self.locate(folder), os.O_PATH | os.O_DIRECTORY)
         try:
-            return os.read(descriptor, 4096).decode("utf-8", "replace").strip("\ufeff \t\r\n\0")
+            for name in names:
+                try:
+                    yield name, _attribute(name, handle)
+                except OSError as error:
+                    yield name, error
         finally:
-            os.close(descriptor)
+            os.close(handle)
 
     def optional(self, path: str) -> str | None:
         """A sysfs value, or None if it is missing, refused or empty."""
@@ -76,6 +85,25 @@ class HostFs:
             return os.stat(self.locate(path)).st_mode
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+
+class InterceptingFs(HostFs):
+    """A base for those that must see every read."""
+
+    def attributes(self, folder: str, names: Iterable[str]) -> Iterator[tuple[str, str | OSError]]:
+        for name in names:
+            try:
+                yield name, self.attribute(f"{folder}/{name}")
+            except OSError as error:
+                yield name, error
+
+
+def _attribute(path: str, folder: int | None = None) -> str:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOCTTY, dir_fd=folder)
+    try:
+        return os.read(descriptor, 4096).decode("utf-8", "replace").strip("\ufeff \t\r\n\0")
+    finally:
+        os.close(descriptor)
 
 
 def read_all(descriptor: int, limit: int, name: str) -> bytes:

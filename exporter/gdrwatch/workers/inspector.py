@@ -3,7 +3,7 @@
 import os
 import sys
 
-from gdrwatch.model.inspection import FindLibraries, InspectProcess
+from gdrwatch.model.inspection import FindLibraries, InspectProcesses
 from gdrwatch.model.nccl import InstalledLibrary, Library, LibraryFacts, Origin, Settings
 from gdrwatch.system.helper import serve
 from gdrwatch.system.hostfs import HostFs, reason
@@ -44,12 +44,12 @@ def main(rootfs: str, sysfs: str, procfs: str) -> None:
     fs = HostFs(rootfs, sysfs, procfs)
     scanner = Scanner()
 
-    def answer(request: FindLibraries | InspectProcess) -> object:
+    def answer(request: FindLibraries | InspectProcesses) -> object:
         if isinstance(request, FindLibraries):
             return find_libraries(fs, scanner, request.given)
-        return inspect_process(fs, scanner, request)
+        return [inspect_process(fs, scanner, pid, request) for pid in request.pids]
 
-    serve(FindLibraries | InspectProcess, answer)
+    serve(FindLibraries | InspectProcesses, answer)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,18 @@
 """Reads on in one log, through rotation and truncation, within a budget."""
 
 import os
-import re
 import time
-from collections.abc import Callable
 
-from gdrwatch.formats.lines import Block, LineSplitter
+from gdrwatch.formats.lines import LineSplitter
 from gdrwatch.formats.timeline import TimelineReader
 from gdrwatch.system.foreign import birth_time
+from gdrwatch.workers.log_authors import Authors
 from gdrwatch.workers.log_places import Kind, Place
 
 _HEAD = 64
 _CHUNK = 256 * 1024
 _TAIL = 64 * 1024
-_CLOCK_SLACK = 10.0
+_CLOCK_SLACK = 5.0
 
 
 class Budget:
@@ -70,21 +69,20 @@ class Follower:
         descriptor: int,
         status: os.stat_result,
         budget: Budget,
-        own_line: re.Pattern[bytes],
-        read: Callable[[Block], object],
+        authors: Authors,
     ) -> None:
         """`descriptor` is the file that the place names now, which need not be the one read before."""
         if self._descriptor is None:
             self._not_ours_until = self._earlier_output(descriptor, status)
         elif self.identity != (status.st_dev, status.st_ino):
-            self._read(self._descriptor, os.fstat(self._descriptor).st_size, budget, own_line, read)
+            self._read(self._descriptor, os.fstat(self._descriptor).st_size, budget, authors)
             self._restart()
         elif status.st_size < self._offset or (self._changed(status) and self._rewritten(descriptor)):
             self._restart()
         self._note_output(status)
         self.close()
         self._descriptor, self._status = os.dup(descriptor), status
-        self._read(descriptor, status.st_size, budget, own_line, read)
+        self._read(descriptor, status.st_size, budget, authors)
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -117,9 +115,7 @@ class Follower:
         if self.claimed:
             self._not_ours_until = 0
 
-    def _read(
-        self, descriptor: int, size: int, budget: Budget, own_line: re.Pattern[bytes], read: Callable[[Block], object]
-    ) -> None:
+    def _read(self, descriptor: int, size: int, budget: Budget, authors: Authors) -> None:
         while self._offset < size:
             if size - self._offset > budget.left and budget.left < _CHUNK + _TAIL:
                 self._skip_to(size - min(budget.left, _TAIL))
@@ -129,7 +125,7 @@ class Follower:
                 return
             if len(self._head) < _HEAD and self._offset == len(self._head):
                 self._head += chunk[: _HEAD - len(self._head)]
-            self._feed(chunk, own_line, read)
+            self._feed(chunk, authors)
             self._offset += len(chunk)
 
     def _skip_to(self, offset: int) -> None:
@@ -137,11 +133,12 @@ class Follower:
         self._splitter = LineSplitter(f"{self.place.shown} (counting from byte {offset})")
         self._offset = offset
 
-    def _feed(self, chunk: bytes, own_line: re.Pattern[bytes], read: Callable[[Block], object]) -> None:
+    def _feed(self, chunk: bytes, authors: Authors) -> None:
         ours_from = 0
+        own_line = authors.first_own_line(chunk) if not authors.signed or self._offset < self._not_ours_until else None
         if self._offset < self._not_ours_until:
-            if b"NCCL" in chunk and (match := own_line.search(chunk)):
-                self._not_ours_until = self._offset + chunk.rfind(b"\n", 0, match.start()) + 1
+            if own_line is not None:
+                self._not_ours_until = self._offset + own_line
             ours_from = int(min(len(chunk), self._not_ours_until - self._offset))
         for _ in self._splitter.feed(chunk[:ours_from]):
             pass  # only so that lines keep their numbers
@@ -151,5 +148,5 @@ class Follower:
                 ours.replace(b"\\u003e", b">").replace(b"\\u003c", b"<").replace(b'\\n","stream"', b" ")
             )  # Docker's JSON
         for block in self._splitter.feed(ours):
-            read(block)
+            authors.read(block, shared=self.place.kind is Kind.SHARED)
             self.timeline.read(block)

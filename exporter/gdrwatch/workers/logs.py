@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import re
 import socket
 import sys
 import time
@@ -10,25 +9,26 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from gdrwatch.formats.nccl_log import NcclLogReader
 from gdrwatch.formats.nccl_log_hosts import by_channels, by_hcas
 from gdrwatch.model.gdr import Verdict
 from gdrwatch.model.live_logs import Followed, FollowJob, Writer
 from gdrwatch.model.nccl_log import UNNAMED_HOST, NcclLog
 from gdrwatch.model.text import plain
 from gdrwatch.model.timeline import Phase
-from gdrwatch.system.foreign import open_regular
+from gdrwatch.system.foreign import as_user, open_regular
 from gdrwatch.system.helper import serve
 from gdrwatch.system.hostfs import HostFs, reason
 from gdrwatch.system.processes import start_time
+from gdrwatch.workers.log_authors import Authors
 from gdrwatch.workers.log_follower import Budget, Follower
 from gdrwatch.workers.log_places import Kind, Place, places_of
 from gdrwatch.workers.process_view import ProcessView
 
 MAX_FILES = 24
 _MAX_HOSTS = 8
+_MAX_FRESH_STARTS = 3
 _FIRST_SEARCH_PAUSE = 2.0
-_LAST_SEARCH_PAUSE = 120.0
+_LAST_SEARCH_PAUSE = 300.0
 
 
 class JobFollower:
@@ -40,19 +40,23 @@ class JobFollower:
         self._places: list[Place] = []
         self._search_at = 0.0
         self._search_pause = _FIRST_SEARCH_PAUSE
-        self._own_line = re.compile(b"")
         self._followers: dict[Place, Follower] = {}
         self._budget = Budget()
-        # In a file that all nodes share, only this host's lines may speak for this node.
-        self._readers = {False: NcclLogReader(), True: NcclLogReader()}
+        self._authors = Authors()
+        self._fresh_starts = 0
 
-    def follow(self, writers: tuple[Writer, ...]) -> Followed:
-        self._search(writers)
+    def follow(self, writers: tuple[Writer, ...], strangers: Sequence[int] = ()) -> Followed:
+        self._search(writers, strangers)
         self._budget.begin_turn()
         refused = []
-        for place in self._places:
+        advanced: set[Follower] = set()
+        for place in list(self._places):
             try:
-                self._advance(place)
+                follower = self._advance(place)
+                # Eight ranks usually share one file; until the next search, one way to it is enough.
+                if follower in advanced and place.root is None:
+                    self._places.remove(place)
+                advanced |= {follower} if follower else set()
             except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
                 continue
             except OSError as error:
@@ -64,20 +68,35 @@ class JobFollower:
         for follower in self._followers.values():
             follower.close()
 
-    def _search(self, writers: tuple[Writer, ...]) -> None:
+    def _search(self, writers: tuple[Writer, ...], strangers: Sequence[int]) -> None:
         now = time.monotonic()
         if writers == self._writers and now < self._search_at:
             return
+        # Ranks are found a few at a time, and the lines of those found late were passed over as strangers'.
+        replaced = not set(writers) & set(self._writers)
+        if replaced or (set(writers) - set(self._writers) and self._fresh_starts < _MAX_FRESH_STARTS):
+            self.close()
+            self._followers, self._authors = {}, Authors()
+            self._fresh_starts = 0 if replaced else self._fresh_starts + 1
         self._writers, self._search_at = writers, now + self._search_pause
-        self._search_pause = min(_LAST_SEARCH_PAUSE, self._search_pause * 1.5)
+        self._search_pause = min(_LAST_SEARCH_PAUSE, self._search_pause * 2)
         self._places = places_of(self._fs, self._job, writers, self._globs)
-        pids = "|".join(str(ProcessView(self._fs, writer.pid).inner_pid) for writer in writers)
-        self._own_line = re.compile(rf":(?:{pids}):\d{{1,10}} \[".encode())
+        inner = {pid: ProcessView(self._fs, pid).inner_pid for pid in (*strangers, *(each.pid for each in writers))}
+        self._authors.know((inner[writer.pid] for writer in writers), (inner[pid] for pid in strangers))
 
-    def _advance(self, place: Place) -> None:
+    def _advance(self, place: Place) -> Follower | None:
+        try:
+            return self._open_and_advance(place)
+        except PermissionError:
+            if place.owner is None:
+                raise
+        with as_user(place.owner, ProcessView(self._fs, self._writers[0].pid).gid):
+            return self._open_and_advance(place)
+
+    def _open_and_advance(self, place: Place) -> Follower | None:
         with open_regular(place.path, place.root) as (descriptor, status):
             if place.owner is not None and status.st_uid != place.owner:
-                raise OSError(errno.EACCES, "the job's user does not own it")
+                raise OSError(None, "the job's user does not own it")
             identity = (status.st_dev, status.st_ino)
             follower = self._followers.get(place)
             if follower is None or follower.identity != identity:
@@ -87,15 +106,15 @@ class JobFollower:
                 began = start_time(min(writer.started for writer in self._writers))
                 follower = self._followers[place] = Follower(place, began)
             if follower is not None:
-                reader = self._readers[follower.place.kind is Kind.SHARED]
-                follower.advance(descriptor, status, self._budget, self._own_line, reader.read)
+                follower.advance(descriptor, status, self._budget, self._authors)
+            return follower
 
     def _summary(self, refused: tuple[str, ...]) -> Followed:
         followers = [follower for follower in self._followers.values() if follower.claimed]
         followers.sort(key=lambda follower: follower.written_at or 0.0)
         timelines = [timeline for follower in followers if (timeline := follower.timeline.summary())]
         phases = [timeline.last_phase for timeline in timelines] or [Phase.UNNAMED]
-        own, shared = (_this_node(self._readers[shared].summary(), shared) for shared in (False, True))
+        own, shared = (_this_node(self._authors.readers[shared].summary(), shared) for shared in (False, True))
         nccl = max(
             filter(None, (own, shared)),
             key=lambda log: (log.failure is not None, log.gdr is not Verdict.UNKNOWN),
@@ -145,9 +164,9 @@ def main(rootfs: str, sysfs: str, procfs: str, *globs: str) -> None:
         for name in jobs.keys() - set(request.running):
             with contextlib.suppress(OSError):
                 jobs.pop(name).close()
-        if request.job not in jobs:
-            jobs[request.job] = JobFollower(fs, request.job, globs)
-        return jobs[request.job].follow(request.writers)
+        if request.group not in jobs:
+            jobs[request.group] = JobFollower(fs, request.job, globs)
+        return jobs[request.group].follow(request.writers, request.strangers)
 
     serve(FollowJob, answer)
 

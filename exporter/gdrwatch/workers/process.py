@@ -10,7 +10,7 @@ from gdrwatch.formats import launchers
 from gdrwatch.formats.nccl_binary import BinaryTraits, scan_spans
 from gdrwatch.formats.proc_maps import MappedFile, mapped_files
 from gdrwatch.model.host import PEER_FILES
-from gdrwatch.model.inspection import Inspection, InspectProcess
+from gdrwatch.model.inspection import Inspection, InspectProcesses
 from gdrwatch.model.nccl import JobProcess, Library, Settings
 from gdrwatch.model.text import plain
 from gdrwatch.system.foreign import exists_in_root, open_regular
@@ -22,7 +22,7 @@ from gdrwatch.workers.settings import process_settings
 
 MAX_MAPS = 32 * 1024 * 1024
 _MEMORY_SCAN = 8 * 1024 * 1024  # NCCL's strings lie in its first few MB
-_INTERESTING = re.compile(rb"lib(?:nccl|ibverbs|torch_cuda|oneflow|mpi|open-)")
+_INTERESTING = re.compile(rb"/lib(?:nccl|ibverbs|torch_cuda|oneflow|mpi|open-)")
 # Wheel repair tools add a hash to the name; `libnccl-net` and its kin are plugins.
 _NCCL = re.compile(r"libnccl(?:-[0-9a-f]{8})?\.so(?:\.[\w.]+)?")
 _STATIC_NCCL = re.compile(r"lib(?:torch_cuda|oneflow)(?:-[0-9a-f]{8})?\.so")
@@ -31,13 +31,13 @@ _MPI = re.compile(r"lib(?:mpi|mpich|open-pal|open-rte)\.so[\d.]*")
 _DEVICES = "/dev/infiniband"
 
 
-def inspect_process(fs: HostFs, scanner: Scanner, request: InspectProcess) -> Inspection:
-    view = ProcessView(fs, request.pid)
+def inspect_process(fs: HostFs, scanner: Scanner, pid: int, request: InspectProcesses) -> Inspection:
+    view = ProcessView(fs, pid)
     try:
         mapped = mapped_files(fs.read_bytes(f"{view.folder}/maps", MAX_MAPS), _INTERESTING)
         inspector = _Inspector(view, scanner, mapped)
-        library = inspector.nccl()
-        process = read_process(fs, request.pid) if library or request.holds_gpu or _is_set_to_log(view) else None
+        library = inspector.nccl() if mapped else None
+        process = read_process(fs, pid) if library or request.hold_gpus or _is_set_to_log(view) else None
         return Inspection(inspector.describe(process, library, request.variables) if process else None)
     except (FileNotFoundError, ProcessLookupError):
         return Inspection()
@@ -75,9 +75,7 @@ class _Inspector:
         view = self._view
         settings: Settings | None = None
         with contextlib.suppress(OSError):
-            _ = view.raw_environment
-            version = library.version if library else None
-            settings = process_settings(view.environment, version, view.uid, view.root, view.fs.rootfs, variables)
+            settings = process_settings(view, library.version if library else None, variables)
         search_path = view.environment.get("LD_LIBRARY_PATH", "")
         return JobProcess(
             pid=process.pid,

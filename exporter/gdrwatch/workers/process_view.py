@@ -50,6 +50,11 @@ class ProcessView:
         return int(numbers[0]) if numbers else os.stat(self.fs.locate(self.folder)).st_uid
 
     @property
+    def gid(self) -> int:
+        numbers = self.status("Gid")
+        return int(numbers[0]) if numbers else os.stat(self.fs.locate(self.folder)).st_gid
+
+    @property
     def inner_pid(self) -> int:
         """The pid that it knows itself by, and writes into logs."""
         numbers = self.status("NSpid")

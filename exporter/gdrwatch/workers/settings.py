@@ -1,16 +1,18 @@
 """A process's effective NCCL settings. Nothing outside the allow-list leaves this module."""
 
+import contextlib
 import os
 import pwd
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from gdrwatch.formats.nccl_settings import parse_conf
 from gdrwatch.model.nccl import ALWAYS_KEPT, Setting, Settings, Version
 from gdrwatch.model.text import plain
-from gdrwatch.system.foreign import open_regular, read_for_user
+from gdrwatch.system.foreign import as_user, open_regular, read_for_user
 from gdrwatch.system.hostfs import read_all
+from gdrwatch.workers.process_view import ProcessView
 
 HOST_CONF = "/etc/nccl.conf"
 MAX_CONF = 64 * 1024
@@ -34,19 +36,19 @@ def host_settings(rootfs: str) -> Settings:
         return {}
 
 
-def process_settings(
-    environment: Mapping[str, str], version: Version | None, uid: int, root: str, rootfs: str, allowed: Sequence[str]
-) -> Settings:
+def process_settings(view: ProcessView, version: Version | None, allowed: Sequence[str]) -> Settings:
     """The environment, over the user's file, over /etc/nccl.conf. Raises OSError if one cannot be read."""
+    _ = view.raw_environment
+    environment, uid, root = view.environment, view.uid, view.root
     chosen = environment.get("NCCL_CONF_FILE", "") if version is None or version >= _CONF_FILE_SINCE else ""
-    user_file = chosen or _home_file(uid, root)
     layers = [_kept(environment.items(), allowed, "environment", from_host=False)]
-    for path in filter(None, (user_file, HOST_CONF)):
+    for path in filter(None, (chosen or _home_file(uid, root), HOST_CONF)):
         try:
-            data, status = read_for_user(path, root, uid, MAX_CONF)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        layers.append(_from_file(data, path, allowed, from_host=_is_host_conf(status, rootfs)))
+            with contextlib.nullcontext() if path == HOST_CONF else as_user(uid, view.gid):
+                data, status = read_for_user(path, root, uid, MAX_CONF)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            continue  # as NCCL does with a file that it cannot open
+        layers.append(_from_file(data, path, allowed, from_host=_is_host_conf(status, view.fs.rootfs)))
     settings: Settings = {}
     for layer in reversed(layers):
         settings |= layer

@@ -50,6 +50,8 @@ def _host(host: HostFacts, complete: bool) -> Values:
     yield Item(Aspect.PEERMEM, "/sys/kernel/mm/memory_peers"), ", ".join(clients) or NONE
     for name, value in host.peermem_parameters.items():
         yield Item(Aspect.PEERMEM, f"nvidia_peermem.{name}"), value
+    for name, value in host.module_parameters.items():
+        yield Item(Aspect.DRIVER if name.startswith("nvidia.") else Aspect.OFED, name), value or NONE
 
 
 def _nccl(facts: LibraryFacts) -> Values:

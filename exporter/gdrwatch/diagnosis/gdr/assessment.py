@@ -17,8 +17,6 @@ from gdrwatch.model.nccl import JOBS, LIBRARIES, JobProcess, Library, Origin, pa
 from gdrwatch.model.nccl_log import NcclLog
 from gdrwatch.model.rdma import RDMA
 
-MAX_JOB_VERDICTS = 64
-
 
 class Judged(Struct, frozen=True):
     case: Case
@@ -46,55 +44,49 @@ class Judged(Struct, frozen=True):
 
 
 def judge_libraries(context: Context) -> tuple[Judged, ...]:
-    live = context.facts.get(LOGS)
-    logs = {job.job: job.nccl for job in live.jobs if job.nccl} if live else {}
-    judged = [_judge(context, *entry) for entry in _cases(context, logs)]
-    return tuple(_with_log(entry, logs, judged) for entry in judged)
-
-
-def _cases(context: Context, logs: dict[str, NcclLog]) -> Iterator[tuple[Case, Origin, tuple[JobProcess, ...]]]:
     facts = context.facts
     host, rdma = facts.get(HOST), facts.get(RDMA)
+    judged = []
     if installed := facts.get(LIBRARIES):
         settings = None if installed.settings_error else installed.settings
         for entry in installed.libraries:
             case = Case(library=entry.library, plugin=entry.plugin, settings=settings, host=host, rdma=rdma)
-            yield case, entry.origin, ()
-    for processes in _ranks_alike(context, logs):
-        first = processes[0]
-        case = Case(
-            library=first.library or Library(path="", version=parse_version(logs[first.job.name].nccl_version)),
-            plugin=first.plugin,
-            settings=first.settings if first.settings_known else None,
-            host=host,
-            rdma=rdma,
-            lacks_verbs=first.holds_gpu and first.has_verbs is False,
-            lacks_devices=first.has_devices is False,
-            own_peer_files=first.peer_files,
-        )
-        yield case, Origin.PROCESS, tuple(processes)
+            judged.append(_judge(context, case, entry.origin, ()))
+    jobs, live = facts.get(JOBS), facts.get(LOGS)
+    logs = {pid: log.nccl for log in (live.jobs if live else ()) for pid in log.pids if log.nccl}
+    for processes in jobs.alike().values() if jobs else ():
+        log = next((logs[process.pid] for process in processes if process.pid in logs), None)
+        judged += _judge_ranks(context, tuple(processes), log)
+    return tuple(judged)
 
 
-def _ranks_alike(context: Context, logs: dict[str, NcclLog]) -> list[list[JobProcess]]:
-    jobs = context.facts.get(JOBS)
-    if jobs is None:
-        return []
-    with_library = {process.job.name for process in jobs.processes if process.library}
-    groups: dict[object, list[JobProcess]] = {}
-    for process in sorted(jobs.processes + jobs.log_writers, key=lambda process: not process.holds_gpu):
-        name = process.job.name
-        if process.library is not None:
-            settings = process.settings_known and fingerprints.of_settings(process.settings)
-            groups.setdefault((name, process.library, process.plugin, settings, process.peer_files), []).append(process)
-        elif name not in with_library and name in logs and logs[name].gdr is not Verdict.UNKNOWN:
-            groups.setdefault(name, []).append(process)
-    return list(groups.values())[:MAX_JOB_VERDICTS]
+def _judge_ranks(context: Context, processes: tuple[JobProcess, ...], log: NcclLog | None) -> Iterator[Judged]:
+    """A job writes its own log, so the log speaks for these ranks alone, never for the operator's libraries."""
+    first = processes[0]
+    logged = parse_version(log.nccl_version) if log else None
+    case = Case(
+        library=first.library or Library(path=""),
+        plugin=first.plugin,
+        settings=first.settings if first.settings_known else None,
+        host=context.facts.get(HOST),
+        rdma=context.facts.get(RDMA),
+        lacks_verbs=first.holds_gpu and first.has_verbs is False,
+        lacks_devices=first.has_devices is False,
+        own_peer_files=first.peer_files,
+    )
+    if first.library:
+        entry = _judge(context, case, Origin.PROCESS, processes)
+        if log is None or logged is None or first.library.version in (None, *map(parse_version, log.versions), logged):
+            yield entry if log is None else _with_log(entry, log)
+            return
+        yield entry
+    if log and log.gdr is not Verdict.UNKNOWN:
+        unseen = Prediction(Verdict.UNKNOWN, "its library was not seen")
+        case = replace(case, library=Library(path="", version=logged))
+        yield _with_log(Judged(case, Origin.PROCESS, processes, Verdict.UNKNOWN, unseen, Evidence.PREDICTED), log)
 
 
 def _judge(context: Context, case: Case, origin: Origin, processes: tuple[JobProcess, ...]) -> Judged:
-    if not case.library.path:
-        unseen = Prediction(Verdict.UNKNOWN, "its library was not seen")
-        return Judged(case, origin, processes, Verdict.UNKNOWN, unseen, Evidence.PREDICTED)
     prediction = _predict_for(context, case, processes)
     one_node = bool(processes) and all(process.job.nodes == 1 for process in processes)
     observation = _probed(context, case, processes)
@@ -138,11 +130,7 @@ def _probed(context: Context, case: Case, processes: tuple[JobProcess, ...]) -> 
     return None
 
 
-def _with_log(entry: Judged, logs: dict[str, NcclLog], everyone: list[Judged]) -> Judged:
-    """A job writes its own log, so the log speaks for that job alone, never for the operator's libraries."""
-    log = logs.get(entry.processes[0].job.name) if entry.processes else None
-    if log is None or not _is_about(log, entry, everyone):
-        return entry
+def _with_log(entry: Judged, log: NcclLog) -> Judged:
     no_network = log.channel_gdr is Verdict.UNKNOWN
     one_node = entry.one_node if log.nodes is None else log.nodes == 1 and no_network and not _spans_nodes(entry)
     # "Enabled for HCA" comes before the settings that can still forbid GDR; only channel lines outrank those.
@@ -158,16 +146,6 @@ def _with_log(entry: Judged, logs: dict[str, NcclLog], everyone: list[Judged]) -
 
 def _spans_nodes(entry: Judged) -> bool:
     return any((process.job.nodes or 1) > 1 for process in entry.processes)
-
-
-def _is_about(log: NcclLog, entry: Judged, everyone: list[Judged]) -> bool:
-    """Where a job has several libraries, its log is about the one whose version it prints."""
-    job = entry.processes[0].job.name
-    versions = {
-        other.case.library.version for other in everyone if other.processes and other.processes[0].job.name == job
-    }
-    logged = parse_version(log.nccl_version)
-    return logged not in versions or logged == entry.case.library.version
 
 
 def _overridden(prediction: Prediction, observation: GdrObservation, where: str) -> Prediction:

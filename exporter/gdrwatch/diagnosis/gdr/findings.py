@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from gdrwatch.diagnosis.gdr.assessment import Judged, judge_libraries
 from gdrwatch.diagnosis.gdr.distance import built_far
 from gdrwatch.diagnosis.gdr.host import assess_host
+from gdrwatch.diagnosis.gdr.prediction import MEMORY_CAUSES
 from gdrwatch.diagnosis.rails import active_rails
 from gdrwatch.diagnosis.rules import Context, Rule
 from gdrwatch.model.catalogue.gdr import GDR_DISABLED, GDR_PARTIAL, NCCL_SOCKET_FALLBACK, OLD_PLUGIN
 from gdrwatch.model.findings import MAX_EVIDENCE_LINES, Blind, Finding, Scope, Severity, worst_first
 from gdrwatch.model.gdr import Evidence, GdrCause, Verdict
 from gdrwatch.model.gpu import GPU
-from gdrwatch.model.host import HOST
+from gdrwatch.model.host import HOST, NV_MEM
 from gdrwatch.model.live_logs import LOGS
 from gdrwatch.model.nccl import JOBS, LIBRARIES, Origin, version_text
 from gdrwatch.model.rdma import RDMA
@@ -112,8 +113,10 @@ def _finding(context: Context, entry: Judged) -> Finding:
 
 def _owner(entry: Judged) -> tuple[Scope, str]:
     """A cause that hits every library is one finding of the node's. A job's own library is the job's."""
-    outcome = entry.outcome
-    if outcome.on_host and outcome.cause in _HOST_CAUSES:
+    outcome, host = entry.outcome, entry.case.host
+    # A host that has a route which only this library cannot take is not at fault as a whole.
+    no_route = entry.evidence is Evidence.PROBE or (host is not None and assess_host(host).verdict is Verdict.DISABLED)
+    if outcome.on_host and outcome.cause in _HOST_CAUSES and no_route:
         return Scope.NODE, _HOST
     if outcome.on_host and outcome.cause in _SETTING_CAUSES:
         return Scope.NODE, _LIBRARY
@@ -137,7 +140,19 @@ def _severity(context: Context, entry: Judged) -> tuple[Severity, tuple[str, ...
         return Severity.WARNING, ("not critical: jobs may bring an NCCL of their own",)
     if not entry.outcome.on_host:
         return Severity.WARNING, ("not critical: the cause is the job's own",)
+    if entry.processes and (doubt := _doubt(context, entry)):
+        return Severity.WARNING, (f"not critical: {doubt}",)
     return Severity.CRITICAL, ()
+
+
+def _doubt(context: Context, entry: Judged) -> str | None:
+    """Any user can map a file, so a page needs a real job and a library that behaves as released ones do."""
+    gpus, host = context.facts.get(GPU), entry.case.host
+    if gpus and all(gpu.processes is not None for gpu in gpus.gpus) and not any(p.holds_gpu for p in entry.processes):
+        return "no process that has it loaded holds a GPU"
+    if host and NV_MEM in host.peer_files and entry.outcome.cause in MEMORY_CAUSES:
+        return "every released NCCL finds peer memory on this host"
+    return None
 
 
 def _merged(findings: list[Finding]) -> Iterator[Finding]:

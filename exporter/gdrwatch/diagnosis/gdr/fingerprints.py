@@ -4,13 +4,12 @@ import zlib
 
 from gdrwatch.model.facts import Facts
 from gdrwatch.model.host import HOST
-from gdrwatch.model.nccl import GDR_SETTINGS, Settings
+from gdrwatch.model.nccl import Settings, gdr_settings
 from gdrwatch.model.rdma import RDMA
 
 
 def of_settings(settings: Settings) -> str:
-    """Only the settings that bear on GDR count, wherever they were set."""
-    return ";".join(f"{name}={settings[name].value}" for name in GDR_SETTINGS if name in settings)
+    return gdr_settings(settings)
 
 
 def of_host(facts: Facts) -> str:

@@ -17,9 +17,13 @@ def _judge(context: Context) -> Iterator[Finding | Blind]:
     if not context.facts.known(LOGS):
         yield from (kind.blind() for kind in _KINDS)
     logs = context.facts.get(LOGS)
-    for job in logs.jobs if logs else ():
-        for finding in nccl_findings(job.nccl, job.job) if job.nccl else ():
-            yield replace(finding, severity=Severity.WARNING) if finding.severity is Severity.CRITICAL else finding
+    findings = {
+        (finding.id, finding.subject): finding
+        for job in reversed(logs.jobs if logs else ())
+        for finding in (nccl_findings(job.nccl, job.job) if job.nccl else ())
+    }
+    for finding in findings.values():
+        yield replace(finding, severity=Severity.WARNING) if finding.severity is Severity.CRITICAL else finding
 
 
 RULES = (Rule("job_logs", _KINDS, _judge),)

@@ -1,4 +1,3 @@
-from gdrwatch.model.catalogue.changes import GDR_AT_RISK as GDR_AT_RISK
 from gdrwatch.model.findings import Advice, FindingKind, Severity
 
 _XIDS = "sudo dmesg -T | grep -E 'NVRM|SXid'"

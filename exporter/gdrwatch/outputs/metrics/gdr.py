@@ -10,6 +10,7 @@ from gdrwatch.model.host import HOST, PEER_FILES
 from gdrwatch.model.report import Report
 from gdrwatch.outputs.metrics.families import Collector, gauge
 
+_MAX_SERIES = 64  # users choose their libraries
 _FLAGS = {"Y": 1.0, "N": 0.0}
 
 
@@ -26,14 +27,17 @@ def _verdicts(report: Report) -> Iterator[Metric]:
                 {"nccl_version": e.nccl_version or "", "evidence": e.evidence, "origin": e.origin},
                 e.verdict is Verdict.ENABLED,
             )
-            for e in known
+            for e in known[:_MAX_SERIES]
         ],
     )
     unknown = Counter((e.nccl_version or "", e.origin) for e in report.gdr if e.verdict is Verdict.UNKNOWN)
     yield gauge(
         "gdr_unknown",
         "Libraries whose GPUDirect RDMA verdict is not known.",
-        [({"nccl_version": version, "origin": origin}, number) for (version, origin), number in unknown.items()],
+        [
+            ({"nccl_version": version, "origin": origin}, number)
+            for (version, origin), number in unknown.most_common(_MAX_SERIES)
+        ],
     )
     host = report.host_gdr
     yield gauge(

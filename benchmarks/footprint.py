@@ -1,0 +1,118 @@
+"""The daemon's cost beside node_exporter's, on an 8-port H100 node with 2,000 processes and 5 new ones a second.
+
+Run from the project's root, after `make test`: python -m benchmarks.footprint [--seconds 120]
+The sysfs tree is ordinary files and NVML is a double, so firmware and driver time is not counted. The processes,
+sshd, libnccl and the logs are real. Exits 1 if a target is missed.
+"""
+
+import argparse
+import contextlib
+import http.client
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import rig
+from tests.support.components import program, real_libnccl
+from tests.support.daemon import fetch, running_daemon
+from tests.support.layouts import eight_rails
+from tests.support.nvml import FakeNvml
+from tests.support.sshd import real_sshd
+from tests.support.waiting import eventually, free_port
+
+SCRAPE_INTERVAL = 15
+WARM_UP = 60  # the first inspection of every process is start-up, not steady state
+
+
+@contextlib.contextmanager
+def node_exporter(sysfs):
+    port = free_port()
+    command = [program("prometheus-node-exporter", "prometheus-node-exporter"), f"--path.sysfs={sysfs}"]
+    command += ["--collector.disable-defaults", "--collector.infiniband", "--web.disable-exporter-metrics"]
+    with subprocess.Popen([*command, f"--web.listen-address=127.0.0.1:{port}"], stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(lambda: b"node_infiniband_state_id" in fetch(f"http://127.0.0.1:{port}/metrics")[2])
+            yield process.pid, port
+        finally:
+            process.kill()
+
+
+def steady_cost(exporters, seconds):
+    """Each exporter's percent of a core, and its largest resident and proportional sizes."""
+    clients = [http.client.HTTPConnection("127.0.0.1", port) for _, port in exporters]
+    sizes = []
+    before, began = [rig.cpu_seconds(pid) for pid, _ in exporters], time.monotonic()
+    while time.monotonic() - began < seconds:
+        for client in clients:
+            rig.scrape(client)
+        sizes.append([rig.memory_mib(pid) for pid, _ in exporters])
+        time.sleep(SCRAPE_INTERVAL)
+    elapsed = time.monotonic() - began
+    return [
+        (100 * (rig.cpu_seconds(pid) - before[n]) / elapsed, *map(max, zip(*(row[n] for row in sizes), strict=True)))
+        for n, (pid, _) in enumerate(exporters)
+    ]
+
+
+def seconds_to_show(daemon, node, rounds=4):
+    """The worst time from a port's going down or up to the raw metric, at random points of the cycle."""
+    waits, pauses = [], random.Random(1)
+    for state in ["1: DOWN", "4: ACTIVE"] * (rounds // 2):
+        # The first change comes just after a reading, which is the worst case.
+        time.sleep(pauses.uniform(0, 5) if len(waits) > 1 else 0)
+        node.set_port(node.rails[0], state=state)
+        began = time.monotonic()
+        eventually(lambda want=int(state[0]): daemon.value("gdrwatch_rdma_state_id", device=node.rails[0]) == want)
+        waits.append(time.monotonic() - began)
+    return max(waits)
+
+
+def measure(folder, seconds, warm_up):
+    node, library = eight_rails(folder / "node"), real_libnccl("2.27.7")
+    node.write({"dev/kmsg": ""})
+    nvml = FakeNvml(folder / "nvml", node.gpus)
+    flags = ("--path.rootfs", node.root, "--path.procfs", "/proc", "--nccl-lib", library)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(rig.crowd(2000, 5))
+        stack.enter_context(real_sshd())
+        peer = stack.enter_context(node_exporter(node.root / "sys"))
+        daemon = stack.enter_context(running_daemon(folder, *flags, env=nvml.env()))
+        exporters = [(daemon.process.pid, int(daemon.address.rpartition(":")[2])), peer]
+        time.sleep(warm_up)
+        for label in ("idle", "training"):
+            if label == "training":
+                stack.enter_context(rig.every(1, stack.enter_context(rig.training_job(folder, library, nvml))))
+                stack.enter_context(rig.every(2, lambda: rig.move_traffic(node)))
+                eventually(lambda: daemon.value("gdrwatch_gdr_enabled", evidence="log") == 1, 60, daemon.report)
+            ours, theirs = steady_cost(exporters, seconds)
+            yield f"CPU with helpers, {label}, % of a core", ours[0], theirs[0], 0.5
+            yield f"resident MiB, {label}", ours[1], theirs[1], 60
+            yield f"PSS MiB with helpers, {label}", ours[2], theirs[2], 90
+        for label, headers in (("as Prometheus", rig.AS_PROMETHEUS), ("plain text", {})):
+            ours, theirs = rig.median_scrapes([port for _, port in exporters], headers)
+            yield f"median scrape ms, {label}", ours * 1000, theirs * 1000, theirs * 1000 * 0.2
+        yield "seconds for a fault to show", seconds_to_show(daemon, node), None, 15
+        faulty = [source for source in daemon.report()["sources"] if source["state"] not in ("ok", "absent")]
+        assert not faulty, faulty
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=120, help="of each steady state")
+    parser.add_argument("--warm-up", type=float, default=WARM_UP)
+    arguments = parser.parse_args()
+    print(f"{'':42}{'gdrwatch':>10}{'node_exporter':>15}{'target':>9}")
+    missed = False
+    with tempfile.TemporaryDirectory() as folder:
+        for title, ours, theirs, target in measure(Path(folder), arguments.seconds, arguments.warm_up):
+            missed |= ours > target
+            peer = "" if theirs is None else f"{theirs:.2f}"
+            print(f"{title:42}{ours:10.2f}{peer:>15}{target:9.2f}  {'MISSED' * (ours > target)}", flush=True)
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
