@@ -1,11 +1,13 @@
 """The idle signal of a Kubernetes node."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from gdrwatch.probes.failures import SkippedError
 from gdrwatch.probes.kubernetes import require_no_pod
+from tests.probes.bench import outcomes, running
 from tests.support.nodes import write_tree
 
 POD = "1858680e-b044-4fd5-9dd4-f137e30e2180"
@@ -82,3 +84,14 @@ def test_a_pod_with_devices_is_found_under_each_cgroup_driver_before_it_has_a_pr
 )
 def test_a_node_is_idle_only_when_seen_to_be(bench, files, reason):
     assert verdict(bench, files) == reason
+
+
+def test_a_pod_that_arrives_kills_the_probe(bench, perftest, knobs):
+    write_tree(bench.root, DAEMONSET | allocations(POD))
+    knobs.set(hang="client")
+    with ThreadPoolExecutor(1) as pool:
+        results = pool.submit(bench.probe, "rdma")
+        pid = knobs.hanging_pid()
+        write_tree(bench.root, LIVE)
+        assert outcomes(results.result()) == ["skipped:kubernetes_pod"]
+    assert not running(pid)

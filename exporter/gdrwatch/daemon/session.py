@@ -19,12 +19,11 @@ from gdrwatch.diagnosis.rules import Context
 from gdrwatch.model.facts import Facts
 from gdrwatch.model.history import History, Moment
 from gdrwatch.model.report import Report
+from gdrwatch.state.folder import default_state_folder, named_state_folder
 from gdrwatch.state.snapshot import Marker, ReplayFs, read_marker
 from gdrwatch.state.store import StateError, decode_history, read_records
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import ProcessTable
-
-SYSTEM_STATE_DIR = "/var/lib/gdrwatch"
 
 
 class NodeOptions(Struct, frozen=True, kw_only=True):
@@ -53,15 +52,9 @@ class NodeOptions(Struct, frozen=True, kw_only=True):
 
     def state_folder(self, fs: HostFs, *, writing: bool = False) -> str | None:
         """None for a copied tree or a snapshot, which must not mix with this node's history."""
-        if self.state_dir is not None:
-            return os.path.abspath(self.state_dir)
-        if from_systemd := os.environ.get("STATE_DIRECTORY"):
-            return from_systemd.split(":")[0]
-        if not os.path.ismount(fs.sysfs):
-            return None
-        if os.geteuid() == 0 or os.access(SYSTEM_STATE_DIR, os.W_OK if writing else os.F_OK):
-            return SYSTEM_STATE_DIR
-        return os.path.join(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "gdrwatch")
+        if named := named_state_folder(self.state_dir):
+            return named
+        return default_state_folder(writing=writing) if os.path.ismount(fs.sysfs) else None
 
 
 class Session(Struct, frozen=True):

@@ -12,6 +12,7 @@ from gdrwatch.model.gpu import GPU
 from gdrwatch.model.rdma import RDMA
 from gdrwatch.probes import idle
 from gdrwatch.probes.failures import SkippedError
+from gdrwatch.probes.kubernetes import require_no_pod
 from gdrwatch.probes.launcher import Run
 from gdrwatch.probes.slurm import slurm_job
 from gdrwatch.system.hostfs import HostFs, reason
@@ -81,6 +82,7 @@ class IdleGuard:
             raise idle.unknown(f"Slurm's cgroups could not be read ({reason(error)})") from None
         if job is not None:
             raise SkippedError("slurm_job", f"{job} is running")
+        require_no_pod(self._fs, self._processes)
 
     def _require_idle_gpus(self, run: Run, in_use: Collection[str], timeout: float) -> None:
         run.raise_if_cancelled()
