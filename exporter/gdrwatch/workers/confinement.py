@@ -15,6 +15,7 @@ PR_SET_CHILD_SUBREAPER = 36
 _PR_CAPBSET_DROP = 24
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
+_CAP_SETGID_AND_SETUID = 1 << 6 | 1 << 7
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -29,6 +30,19 @@ def _check(result: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
+def can_change_user() -> bool:
+    """Whether this process holds CAP_SETUID and CAP_SETGID, as the systemd unit's daemon does without being root."""
+    sets = (ctypes.c_uint32 * 6)()
+    _check(_libc.capget((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), sets))
+    effective: int = sets[0]
+    return effective & _CAP_SETGID_AND_SETUID == _CAP_SETGID_AND_SETUID
+
+
+def drop_capabilities() -> None:
+    """This empties the ambient set too."""
+    _check(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
+
+
 def confine(account: Account | None, cpus: Collection[int]) -> None:
     """Leave this process with no capabilities, no way to gain any, and a user other than root."""
     _set_limits(cpus)
@@ -41,8 +55,8 @@ def confine(account: Account | None, cpus: Collection[int]) -> None:
             os.setgroups(account.groups)
             os.setresgid(account.gid, account.gid, account.gid)
             os.setresuid(account.uid, account.uid, account.uid)
-        # This empties the ambient set too.
-        _check(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
+        # A change between two users other than root leaves every capability in place.
+        drop_capabilities()
         prctl(_PR_SET_NO_NEW_PRIVS, 1)
     except OSError as error:
         detail = f"cannot give up privileges ({error.strerror}); as root that takes CAP_SETUID and CAP_SETGID"

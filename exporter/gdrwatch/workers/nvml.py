@@ -4,11 +4,13 @@ A GPU's identity is read once. What changes slowly is read when the request, a b
 """
 
 import ctypes
+import os
 from collections.abc import Callable
 from typing import Any
 
 from gdrwatch.model.gpu import FabricState, Gpu, GpuFacts, GpuProcess, NvmlAnswer
 from gdrwatch.system.helper import serve
+from gdrwatch.workers.confinement import drop_capabilities
 
 _LIBRARY = "libnvidia-ml.so.1"
 _FABRIC_STATES = {0: FabricState.NONE, 1: FabricState.NOT_STARTED, 2: FabricState.IN_PROGRESS, 3: FabricState.READY}
@@ -167,4 +169,7 @@ def sysfs_address(bus_id: str) -> str | None:
 
 
 if __name__ == "__main__":
+    # Root keeps its own, with which NVML creates missing device files.
+    if os.geteuid() != 0:
+        drop_capabilities()
     serve(bool, _Nvml().answer)
