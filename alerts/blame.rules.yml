@@ -209,3 +209,16 @@ groups:
           description: Neither leaf is slow as a whole. Suspect the spine or the links on the routes between the two.
           command: amtool alert query alertname=GdrwatchBandwidthDrop
           runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchSlowLeafPair.md'
+
+      - alert: GdrwatchMemberListUnusable
+        expr: |-
+          (gdrwatch_fabric_member_sources_up == 0 or (gdrwatch_fabric_listed == 0 and gdrwatch_fabric_members > 0))
+          unless on (job, cluster, instance) gdrwatch:silence:until_timestamp_seconds
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} cannot read its list of peers, or is not in it'
+          description: The node probes an old list of peers, or none, so a slow rail may go unnoticed.
+          command: journalctl -u gdrwatch -g members
+          runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchMemberListUnusable.md'

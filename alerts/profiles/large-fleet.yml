@@ -66,6 +66,14 @@ inhibit_rules:
     target_matchers: ['alertname="GdrwatchRailCountDiffers"']
     equal: [cluster, instance]
 
+  # A port's own finding comes sooner and says more than the fleet's blame. A slow leaf explains its ports.
+  - source_matchers: ['id=~"bandwidth_drop|probe_failed|rdma_port_down"']
+    target_matchers: ['alertname="GdrwatchSlowPort"']
+    equal: [cluster, instance, subject]
+  - source_matchers: ['alertname="GdrwatchSlowLeaf"']
+    target_matchers: ['id="bandwidth_drop"', 'cause="link"']
+    equal: [cluster, leaf]
+
   - source_matchers: ['id="sshd_dropping"']
     target_matchers: ['id="sshd_pressure"', 'severity="warning"']
     equal: [cluster, instance, subject]

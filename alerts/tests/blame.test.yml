@@ -137,3 +137,29 @@ tests:
               command: amtool alert query alertname=GdrwatchBandwidthDrop
               runbook_url: docs/runbooks/GdrwatchSlowLeafPair.md
       - {eval_time: 24m, alertname: GdrwatchSlowLeafPair, exp_alerts: []}
+
+  - name: a list that cannot be read, or that lacks the node; a node with no list only answers
+    interval: 1m
+    input_series:
+      - {series: 'gdrwatch_fabric_member_sources_up{job="gdrwatch", instance="n1"}', values: "0x40"}
+      - {series: 'gdrwatch_fabric_listed{job="gdrwatch", instance="n2"}', values: "0x40"}
+      - {series: 'gdrwatch_fabric_members{job="gdrwatch", instance="n2"}', values: "8x40"}
+      - {series: 'gdrwatch_fabric_listed{job="gdrwatch", instance="n3"}', values: "0x40"}
+      - {series: 'gdrwatch_fabric_members{job="gdrwatch", instance="n3"}', values: "0x40"}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: GdrwatchMemberListUnusable, exp_alerts: []}
+      - eval_time: 34m
+        alertname: GdrwatchMemberListUnusable
+        exp_alerts:
+          - exp_labels: {job: gdrwatch, instance: n1, severity: warning}
+            exp_annotations:
+              summary: n1 cannot read its list of peers, or is not in it
+              description: The node probes an old list of peers, or none, so a slow rail may go unnoticed.
+              command: journalctl -u gdrwatch -g members
+              runbook_url: docs/runbooks/GdrwatchMemberListUnusable.md
+          - exp_labels: {job: gdrwatch, instance: n2, severity: warning}
+            exp_annotations:
+              summary: n2 cannot read its list of peers, or is not in it
+              description: The node probes an old list of peers, or none, so a slow rail may go unnoticed.
+              command: journalctl -u gdrwatch -g members
+              runbook_url: docs/runbooks/GdrwatchMemberListUnusable.md

@@ -12,6 +12,12 @@ tests:
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="gpu_path"}
         values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="link"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="either_end"}
+        values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="shared_bottleneck"}
+        values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="env_drift",severity="warning",scope="job",subject="slurm:42"}
@@ -194,6 +200,8 @@ tests:
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1",cause="timeout"}
         values: 1 stale
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1",cause="no_traffic"}
+        values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1",cause="crash"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="probe_failed",severity="warning",scope="node",subject="mlx5_0/1",cause="wrong_data"}
@@ -325,7 +333,7 @@ tests:
               cause: adapter_or_pcie
             exp_annotations:
               summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400, cause adapter_or_pcie'
-              description: Two runs in a row on an idle node fell well short of the rate that the port should reach. In loopback this measures the adapter and its PCIe path, not the wire. It clears when a later run is fast again.
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach, or of its own baseline. In loopback this measures the adapter and its PCIe path. Across the fabric it measures the wire too, and the second run has another peer if there is one. It clears when a later run is fast again.
               command: sudo gdrwatch check
               fix: 'Check the speed and width of the adapter''s PCIe link, its temperature and its firmware. If this rate is normal for the device, set it under probes.rdma.expected_gbps. A new cable or switch port will not help: loopback traffic never leaves the adapter.'
               runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
@@ -339,9 +347,51 @@ tests:
               cause: gpu_path
             exp_annotations:
               summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400, cause gpu_path'
-              description: Two runs in a row on an idle node fell well short of the rate that the port should reach. In loopback this measures the adapter and its PCIe path, not the wire. It clears when a later run is fast again.
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach, or of its own baseline. In loopback this measures the adapter and its PCIe path. Across the fabric it measures the wire too, and the second run has another peer if there is one. It clears when a later run is fast again.
               command: sudo lspci -vv | grep ACSCtl
-              fix: 'The way between the adapter and the GPU''s memory is slow. Check for ACS redirection on the PCIe switch between them, the IOMMU''s mode (iommu=pt) and the GPU''s PCIe link. A new cable or switch port will not help: loopback traffic never leaves the adapter.'
+              fix: 'The way between the adapter and the GPU''s memory is slow. Check for ACS redirection on the PCIe switch between them, the IOMMU''s mode (iommu=pt) and the GPU''s PCIe link. A new cable or switch port will not help: the fault is inside the node.'
+              runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: bandwidth_drop
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: link
+            exp_annotations:
+              summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400, cause link'
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach, or of its own baseline. In loopback this measures the adapter and its PCIe path. Across the fabric it measures the wire too, and the second run has another peer if there is one. It clears when a later run is fast again.
+              command: rdma statistic show link mlx5_0/1
+              fix: Keep multi-node jobs off this node. Check the port's error counters, then its cable, transceivers and switch port. If other nodes of its leaf are slow too, check that switch first. If the lower rate is intended, run `gdrwatch baseline --reset` or set probes.rdma.expected_gbps. Work on the peers that the evidence names will not help, and neither will NCCL settings.
+              runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: bandwidth_drop
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: either_end
+            exp_annotations:
+              summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400, cause either_end'
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach, or of its own baseline. In loopback this measures the adapter and its PCIe path. Across the fabric it measures the wire too, and the second run has another peer if there is one. It clears when a later run is fast again.
+              command: rdma statistic show link mlx5_0/1
+              fix: With two nodes, the fault may be in either port or anywhere between them. Compare this rail's error counters on both, then swap one cable at a time. If the lower rate is intended, run `gdrwatch baseline --reset` or set probes.rdma.expected_gbps. The same alert from the other node is the same fault, not a second one.
+              runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: bandwidth_drop
+              severity: critical
+              scope: node
+              subject: mlx5_0/1
+              cause: shared_bottleneck
+            exp_annotations:
+              summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400, cause shared_bottleneck'
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach, or of its own baseline. In loopback this measures the adapter and its PCIe path. Across the fabric it measures the wire too, and the second run has another peer if there is one. It clears when a later run is fast again.
+              command: nvidia-smi topo -m
+              fix: 'Each rail is fast alone, so look for what they share: a PCIe switch''s uplink, ACS sending traffic through the CPU, the link between CPU sockets or, across leaves, oversubscribed uplinks. If that is by design, lower fabric.baseline.all_rails_ratio. New cables will not help, and a test of one rail at a time will not show it.'
               runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
           - exp_labels:
               job: gdrwatch
@@ -352,7 +402,7 @@ tests:
               subject: mlx5_0/1
             exp_annotations:
               summary: 'A port is slower than it should be: mlx5_0/1 on gpu01:9400'
-              description: Two runs in a row on an idle node fell well short of the rate that the port should reach. In loopback this measures the adapter and its PCIe path, not the wire. It clears when a later run is fast again.
+              description: Two runs in a row on an idle node fell well short of the rate that the port should reach, or of its own baseline. In loopback this measures the adapter and its PCIe path. Across the fabric it measures the wire too, and the second run has another peer if there is one. It clears when a later run is fast again.
               command: sudo gdrwatch check
               fix: See the runbook.
               runbook_url: docs/runbooks/GdrwatchBandwidthDrop.md
@@ -1685,7 +1735,7 @@ tests:
               cause: error
             exp_annotations:
               summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause error'
-              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other. The exception is a rail that carries nothing to its peers while the node''s other rails do.'
               command: sudo gdrwatch check
               fix: Read the error in the evidence, and look for a change of driver, firmware or network settings.
               runbook_url: docs/runbooks/GdrwatchProbeFailed.md
@@ -1699,9 +1749,23 @@ tests:
               cause: timeout
             exp_annotations:
               summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause timeout'
-              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other. The exception is a rail that carries nothing to its peers while the node''s other rails do.'
               command: sudo gdrwatch check
               fix: Look in the kernel log for Xid and adapter errors. A hang in the transfer can also be ACS. A longer timeout will not help if the probe used to end well within it.
+              runbook_url: docs/runbooks/GdrwatchProbeFailed.md
+          - exp_labels:
+              job: gdrwatch
+              instance: gpu01:9400
+              id: probe_failed
+              severity: warning
+              scope: node
+              subject: mlx5_0/1
+              cause: no_traffic
+            exp_annotations:
+              summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause no_traffic'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other. The exception is a rail that carries nothing to its peers while the node''s other rails do.'
+              command: rdma statistic show link mlx5_0/1
+              fix: The port is up and the peers' daemons answer, but no data gets through. Keep multi-node jobs off this node. Check the switch port's VLAN or partition, the MTU, the routes and any firewall. The port's state will not show it, and a loopback probe will pass.
               runbook_url: docs/runbooks/GdrwatchProbeFailed.md
           - exp_labels:
               job: gdrwatch
@@ -1713,7 +1777,7 @@ tests:
               cause: crash
             exp_annotations:
               summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause crash'
-              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other. The exception is a rail that carries nothing to its peers while the node''s other rails do.'
               command: sudo gdrwatch check
               fix: Check that the library or program is intact and suits the driver, and read the kernel log.
               runbook_url: docs/runbooks/GdrwatchProbeFailed.md
@@ -1727,9 +1791,9 @@ tests:
               cause: wrong_data
             exp_annotations:
               summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400, cause wrong_data'
-              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other. The exception is a rail that carries nothing to its peers while the node''s other rails do.'
               command: sudo gdrwatch check
-              fix: 'Keep jobs off this node: data was corrupted between two GPUs. Check ACS, the IOMMU and ECC errors. Restarting jobs will not help, and they may not notice.'
+              fix: 'Keep jobs off this node: data was corrupted between GPUs. Check ACS, the IOMMU and ECC errors. Restarting jobs will not help, and they may not notice.'
               runbook_url: docs/runbooks/GdrwatchProbeFailed.md
           - exp_labels:
               job: gdrwatch
@@ -1740,7 +1804,7 @@ tests:
               subject: mlx5_0/1
             exp_annotations:
               summary: 'A probe that used to work now fails: mlx5_0/1 on gpu01:9400'
-              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
+              description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other. The exception is a rail that carries nothing to its peers while the node''s other rails do.'
               command: sudo gdrwatch check
               fix: See the runbook.
               runbook_url: docs/runbooks/GdrwatchProbeFailed.md

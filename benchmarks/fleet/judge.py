@@ -54,7 +54,7 @@ def page_of(fleet):
 
 class Judge:
     def __init__(self, prometheus, server):
-        self._prometheus = prometheus
+        self.prometheus = prometheus
         self._server = server
         self._numbers = itertools.count(1)
 
@@ -63,7 +63,7 @@ class Judge:
             self._show("")  # so that no blame is carried over
         self._show(page)
         alerts = self._labels("ALERTS")
-        group = self._prometheus.get("/api/v1/rules")["data"]["groups"][0]
+        group = self.prometheus.get("/api/v1/rules")["data"]["groups"][0]
         assert not [rule["lastError"] for rule in group["rules"] if rule.get("lastError")], group
         return Verdict(
             ports={(one["instance"], one["subject"]) for one in alerts if one["alertname"] == "GdrwatchSlowPort"},
@@ -81,13 +81,13 @@ class Judge:
         """Returns once a whole evaluation has seen it."""
         number = next(self._numbers)
         self._server.page = f"{page}simulation_page {number}\n".encode()
-        eventually(lambda: self._number("simulation:ended or vector(0)") == number, 300, self._prometheus.log)
+        eventually(lambda: self._number("simulation:ended or vector(0)") == number, 300, self.prometheus.log)
 
     def _labels(self, query):
-        return [series["metric"] for series in self._prometheus.query(query)]
+        return [series["metric"] for series in self.prometheus.query(query)]
 
     def _number(self, query):
-        return max(float(series["value"][1]) for series in self._prometheus.query(query))
+        return max(float(series["value"][1]) for series in self.prometheus.query(query))
 
 
 class FreshJudge:

@@ -11,6 +11,7 @@ from grafana.generate.queries import FLEET, ROWS, by_rail, by_severity, worst_no
 
 _RATIO = by_rail(f'gdrwatch_probe_bandwidth_ratio{{{FLEET}, device!=""}}')
 _BUSIEST = 20
+_PAIRS = 400
 
 
 def _bandwidth() -> Iterator[Panel]:
@@ -39,6 +40,63 @@ def _bandwidth() -> Iterator[Panel]:
         "Probes as a share of the expected rate.",
         spread | {"median": f"quantile(0.5, {_RATIO})"},
         scales.OF_EXPECTED,
+    )
+
+
+def _labelled(expression: str, **labels: str) -> str:
+    for name, text in labels.items():
+        expression = f'label_replace({expression}, "{name}", "{text}", "", "")'
+    return expression
+
+
+def _between_leaves() -> str:
+    """Each result joined to its port, and by the peer's id to the peer's port, as in alerts/blame.rules.yml."""
+    port, result = "job, cluster, instance, device, port", "job, cluster, instance, device, port, slot"
+    ids = 'gdrwatch_fabric_port_id{job=~"$job", cluster=~"$cluster"}'
+    everyone = f'label_replace({ids}, "leaf", "$1", "member_leaf", "(.+)")'
+    peers = f'label_join(count_values by (job, cluster, leaf) ("peer", {everyone}) ^ 0, "peer_leaf", "", "leaf")'
+    joined = (
+        f'count_values by ({result}) ("peer", gdrwatch_fabric_result_peer_id{{{FLEET}}})'
+        f" * on ({result}) group_left () max by ({result}) (gdrwatch_fabric_result_ratio{{{FLEET}}})"
+        f" * on ({port}) group_left (leaf, rail) topk by ({port}) (1, {everyone} ^ 0)"
+        f" * on (job, cluster, peer) group_left (peer_leaf) topk by (job, cluster, peer) (1, {peers})"
+    )
+    worst_rail = f"min by (leaf, peer_leaf) (quantile by (leaf, peer_leaf, rail) (0.5, {joined}))"
+    unknown = _labelled("vector(NaN)", leaf="unknown", peer_leaf="unknown")
+    return f"bottomk({_PAIRS}, {worst_rail}) or on () {unknown}"
+
+
+def _blamed() -> str:
+    def raised(name: str, separator: str, *parts: str) -> str:
+        alerts = f'ALERTS{{{FLEET}, alertname="{name}"}}'
+        sources = ", ".join(f'"{part}"' for part in parts)
+        return f'label_join({alerts}, "subject", "{separator}", {sources})'
+
+    kinds = {
+        "port": raised("GdrwatchSlowPort", " ", "instance", "subject"),
+        "leaf": raised("GdrwatchSlowLeaf", "", "leaf"),
+        "pair of leaves": raised("GdrwatchSlowLeafPair", " to ", "leaf", "peer_leaf"),
+        "unknown": _labelled(f"absent(gdrwatch_fabric_port_id{{{FLEET}}})", subject="no node has probed with a peer"),
+    }
+    return " or ".join(f"topk({ROWS}, {_labelled(query, kind=kind)})" for kind, query in kinds.items())
+
+
+def _blame() -> Iterator[Panel]:
+    yield matrix(
+        "By pair of leaves",
+        f"The median of the latest probes between two leaves, on their worst rail, for the {_PAIRS} slowest pairs.",
+        _between_leaves(),
+        "leaf",
+        "peer_leaf",
+        scales.OF_EXPECTED,
+    )
+    yield listing(
+        "Blamed",
+        "The ports, leaves and pairs of leaves with an alert, pending or firing. It needs blame.rules.yml.",
+        _blamed(),
+        "kind subject",
+        None,
+        scales.COUNT,
     )
 
 
@@ -97,5 +155,5 @@ def _congestion() -> Iterator[Panel]:
 
 
 def build() -> Dashboard:
-    rows = {"Bandwidth": _bandwidth(), "Ports": _ports(), "Congestion": _congestion()}
+    rows = {"Bandwidth": _bandwidth(), "Blame": _blame(), "Ports": _ports(), "Congestion": _congestion()}
     return dashboard("Fabric", "Bandwidth and congestion, by node, rail and leaf.", leaf_variable(), rows)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from gdrwatch.model.fabric import FABRIC_HISTORY
+from gdrwatch.model.rdma import PORT_HISTORY
 from gdrwatch.state.store import StateStore
 from tests.support.daemon import gdrwatch, running_daemon
 from tests.support.fleet import GBPS, ProbedNode
@@ -18,7 +19,8 @@ def flags(tmp_path):
         node.probe(f"peer{run}", gbps[1], port="mlx5_1/1")
     store = StateStore(str(tmp_path / "state"))
     store.open()
-    store.save(FABRIC_HISTORY.name, node.stored)
+    for memory in (FABRIC_HISTORY, PORT_HISTORY):
+        store.save(memory.name, node.history.get(memory))
     assert store.flush(30)
     (tmp_path / "root/sys").mkdir(parents=True)
     (tmp_path / "root/proc").mkdir()

@@ -8,9 +8,11 @@ from gdrwatch.config.fabric_fleet import BaselineConfig
 from gdrwatch.config.probes import ProbesConfig, RdmaProbeConfig
 from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.fabric.needs import doubted, needs
+from gdrwatch.diagnosis.links.accepting import ACCEPT, AcceptRequest
 from gdrwatch.diagnosis.probes_history import with_result
 from gdrwatch.model.fabric import AllRailsResult, FabricFacts, NcclPairResult, RailShare
 from gdrwatch.model.facts import SourceState
+from gdrwatch.model.nccl import LIBRARIES, LibraryFacts
 from gdrwatch.model.probes import (
     PROBES,
     WRONG_DATA,
@@ -191,6 +193,8 @@ def test_nccl_fails_where_it_worked_and_wrong_data_needs_no_second_run():
     assert [run(peer, Outcome.BROKEN, "timeout") for peer in "ab"] == [[], ["timeout"]]
     assert run("c", Outcome.BROKEN, WRONG_DATA) == [WRONG_DATA]
     assert node.findings()[0].fix.endswith("gdrwatch probe nccl --peer c")
+    node.others = {PROBES: ProbeFacts(), LIBRARIES: LibraryFacts()}  # it was uninstalled
+    assert node.causes() == []
 
 
 def test_a_drop_from_the_baseline_fires_and_is_never_learned():
@@ -233,6 +237,15 @@ def test_a_new_adapter_starts_afresh_but_an_unreadable_one_keeps_its_finding():
     node.others.clear()
     node.guids["mlx5_0"] = "another"
     assert node.causes() == [] and not node.stored.tracks
+
+
+def test_a_missing_port_keeps_its_finding_until_the_operator_accepts_that():
+    node = slow_twice(ProbedNode())
+    del node.guids["mlx5_0"]
+    assert node.causes() == LINK
+    accepted, _ = ACCEPT.apply(node.history.get(ACCEPT.memory), AcceptRequest(), node.context())
+    node.history = node.history.replacing(ACCEPT.memory, accepted)
+    assert node.causes() == []
 
 
 def test_correcting_the_expected_rate_clears_it_without_a_run():

@@ -17,8 +17,9 @@ from gdrwatch.model.fabric import (
     Track,
     nccl_task,
 )
+from gdrwatch.model.nccl import LIBRARIES, version_text
 from gdrwatch.model.probes import PROBE_HISTORY, PROBES, ProbeName
-from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.rdma import PORT_HISTORY, RDMA
 
 _READING_LIFE = 3  # intervals
 _RESULT_LIFE = 7 * 24 * 3600.0  # long enough to outlast most jobs
@@ -32,11 +33,15 @@ def record(history: FabricHistory, context: Context) -> FabricHistory:
     guids = {device.name: device.node_guid for device in rdma.devices} if rdma else {}
     unwanted = settings.exclude_devices + settings.management_devices
 
+    active = {port.name for port in rdma.ports if port.active} if rdma else set()
+    expected = context.history.get(PORT_HISTORY).was_up
+
     def gone(track: Track) -> bool:
         """A device that merely cannot be seen keeps its history: going blind resolves nothing."""
         device, hardware = track.local.port.rpartition("/")[0], track.local.hardware
         replaced = hardware is not None and guids.get(device) not in (None, hardware)
-        return bool(device) and (replaced or any(fnmatchcase(device, pattern) for pattern in unwanted))
+        given_up = rdma is not None and track.local.port not in active and track.local.port not in expected  # accepted
+        return bool(device) and (replaced or given_up or any(fnmatchcase(device, pattern) for pattern in unwanted))
 
     kept = {key: track for key, track in history.tracks.items() if not gone(track)}
     return history if len(kept) == len(history.tracks) else replace(history, tracks=kept)
@@ -44,8 +49,11 @@ def record(history: FabricHistory, context: Context) -> FabricHistory:
 
 def switched_off(context: Context) -> bool:
     """Only a daemon can tell that it has no secret: `check` may not have been given its configuration."""
-    in_daemon = context.facts.get(PROBES) is not None
-    return not context.config.probes.enabled or (in_daemon and context.config.fabric.secret_file is None)
+    return not context.config.probes.enabled or (_in_daemon(context) and context.config.fabric.secret_file is None)
+
+
+def _in_daemon(context: Context) -> bool:
+    return context.facts.get(PROBES) is not None
 
 
 def carries_traffic(history: FabricHistory) -> bool:
@@ -71,7 +79,7 @@ def freshness(_: Freshness, context: Context) -> Freshness:
     measured: dict[str, set[str]] = {}
     if context.facts.get(FABRIC) is not None and not switched_off(context):
         measured[PeerProbe.RDMA] = {track.subject.task for key, track in wires.items() if key in readings}
-    if context.facts.get(PROBES) is not None and context.config.probes.enabled and context.config.probes.rdma.enabled:
+    if _in_daemon(context) and context.config.probes.enabled and context.config.probes.rdma.enabled:
         measured[ProbeName.RDMA_LOOPBACK] = _looped_back(context)
     rails = {port.name for port in active_rails(context)} if measured else set()
     covered = {probe: len(rails & ports) / len(rails) for probe, ports in measured.items() if rails}
@@ -96,7 +104,13 @@ def scheduled(track: Track, context: Context) -> bool:
         return subject.memory is PeerBuffers.HOST or context.config.probes.rdma.gpu_memory
     if subject.probe is PeerProbe.ALL_RAILS:
         return fabric.all_rails.enabled
-    return fabric.nccl.enabled and (not fabric.nccl.libraries or subject.task in map(nccl_task, fabric.nccl.libraries))
+    if not fabric.nccl.enabled or fabric.nccl.libraries:
+        return fabric.nccl.enabled and subject.task in map(nccl_task, fabric.nccl.libraries)
+    # With none named, each installed library goes by its version. Only the daemon is sure to be told of them all.
+    found = context.facts.get(LIBRARIES) if _in_daemon(context) else None
+    return found is None or any(
+        subject.task == nccl_task(version_text(installed.library.version) or "") for installed in found.libraries
+    )
 
 
 def _looped_back(context: Context) -> set[str]:
