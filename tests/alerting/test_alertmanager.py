@@ -37,6 +37,7 @@ def test_every_replica_is_told_even_one_that_starts_late_or_forgets(tmp_path, sh
             "instance": "gpu01",
             "team": "hpc",
         }
+        assert alert["annotations"]["summary"] == "gpu01 (no_link): replicas is down."
         assert alert["annotations"]["command"] == "rdma link show"
         eventually(lambda: [(d.up, d.queued) for d in node.see(fault).deliveries] == [(False, 1), (True, 0)])
         with running_alertmanager(tmp_path / "late", port=port) as late:

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -12,7 +13,7 @@ import yaml
 from gdrwatch.daemon.monitor import _booted_at
 from gdrwatch.system.hostfs import HostFs
 from tests.support.alerting import AT_ONCE
-from tests.support.daemon import gdrwatch, running_daemon
+from tests.support.daemon import COMMAND, gdrwatch, running_daemon
 from tests.support.nodes import rdma_port, write_tree
 from tests.support.pagerduty import ROUTING_KEY
 from tests.support.prometheus import running_alertmanager
@@ -140,6 +141,33 @@ def test_alert_test_opens_and_resolves_on_every_route(tmp_path, pagerduty, pagin
         done = alert_test(tmp_path, {"pagerduty": paging, "alertmanager": {"urls": [alertmanager.url]}})
         assert (done.returncode, done.stdout.count("accepted"), alertmanager.alerts()) == (0, 4, []), done.stderr
     assert [(incident.payload["class"], incident.open) for incident in pagerduty.incidents] == [("alert_test", False)]
+
+
+def test_alert_test_resolves_a_trigger_that_only_seemed_to_fail(tmp_path, pagerduty, paging):
+    pagerduty.inject("taken_then_reset", 429, 429)
+    assert alert_test(tmp_path, {"pagerduty": paging}).returncode == 3
+    assert [incident.open for incident in pagerduty.incidents] == [False]
+
+
+def test_alert_test_resolves_when_its_terminal_hangs_up(tmp_path, pagerduty, paging):
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"pagerduty": paging}))
+    command = [*COMMAND, "alert", "test", "--config.file", tmp_path / "test.yml", "--resolve-after", "60"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGHUP)
+        process.wait(30)
+    assert [incident.open for incident in pagerduty.incidents] == [False]
+
+
+def test_check_applies_the_overrides(tmp_path, root):
+    for device in ("mlx5_0", "mlx5_1"):
+        write_tree(root, rdma_port(device, "2: INIT"))
+    overrides = {"rdma_port_down": {"severity": "critical", "ignore_subjects": ["mlx5_1/*"]}}
+    (tmp_path / "check.yml").write_text(yaml.safe_dump({"findings": overrides}))
+    done = gdrwatch("check", "--json", "--path.rootfs", root, "--config.file", tmp_path / "check.yml")
+    (found,) = (found for found in json.loads(done.stdout)["findings"] if found["id"] == "rdma_port_down")
+    assert (done.returncode, found["subject"], found["severity"]) == (2, "mlx5_0/1", "critical")
+    assert found["evidence"][-1] == "the configuration makes this critical instead of warning"
 
 
 def test_alert_test_fails_with_the_reason(tmp_path, pagerduty, paging):

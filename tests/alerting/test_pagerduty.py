@@ -1,10 +1,15 @@
+import contextlib
+import logging
+import socket
 import ssl
 import subprocess
+import threading
 import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from gdrwatch.alerting.courier import backoff
 from gdrwatch.alerting.origin import Origin
@@ -18,6 +23,7 @@ from gdrwatch.model.facts import SourceState
 from gdrwatch.model.findings import Blind
 from gdrwatch.model.history import History
 from gdrwatch.model.nccl import JOBS, Job, JobFacts, JobProcess
+from gdrwatch.outputs.metrics.alerting import COLLECTORS
 from gdrwatch.state import store
 from tests.support.alerting import Alerter, config_of, finding, scripted_server
 from tests.support.components import program
@@ -53,7 +59,14 @@ def test_long_and_foreign_text_fits_the_limits(tmp_path, pagerduty, paging):
     with Alerter(tmp_path, pagerduty=paging, alerting={"node_name": "n" * 253, "cluster": "é" * 200}) as node:
         node.settle(*(finding("語" * 79 + end, summary="語" * 600) for end in "ab"))
     assert len(pagerduty.open_incidents()) == 2
-    assert all(len(incident.payload["summary"].encode()) <= 1024 for incident in pagerduty.incidents)
+    for summary in (incident.payload["summary"] for incident in pagerduty.incidents):
+        assert len(summary.encode()) <= 1024 and summary.endswith(" Start with: rdma link show")
+
+
+def test_a_page_has_a_first_command_even_if_the_advice_has_none(tmp_path, pagerduty, paging):
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        node.settle(replace(finding(), fix="Ask around."))
+    assert pagerduty.incidents[0].payload["summary"].endswith(" Start with: sudo gdrwatch check")
 
 
 def test_dedup_keys_never_change():
@@ -80,6 +93,16 @@ def test_a_400_is_not_retried_until_the_key_changes(tmp_path, pagerduty, paging,
         key_file.write_text(NEW_KEY)
         eventually(lambda: node.see(finding()) and KEY in pagerduty.open_incidents())
     assert pagerduty.open_incidents()[KEY].routing_key == NEW_KEY
+
+
+def test_a_key_that_is_denied_and_then_replaced_is_given_up(tmp_path, pagerduty, paging, key_file):
+    pagerduty.fault = lambda event: 403 if event["routing_key"] == ROUTING_KEY else None
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        eventually(lambda: node.see(finding()).deliveries[0].outcomes["failed"] > 1)
+        key_file.write_text(NEW_KEY)
+        node.settle(finding())
+        node.settle()
+    assert [(incident.routing_key, incident.open) for incident in pagerduty.incidents] == [(NEW_KEY, False)]
 
 
 def test_an_event_that_always_fails_holds_up_no_other(tmp_path, pagerduty, paging):
@@ -188,6 +211,21 @@ def test_the_grace_after_boot(tmp_path, pagerduty, paging, uptime, pages):
     assert (len(report.findings), len(report.silences), len(pagerduty.incidents)) == (1, 1 - pages, pages)
 
 
+@pytest.mark.parametrize("while_booting", [(), (finding(severity="info"),)], ids=["unseen", "only noted"])
+def test_a_reboot_that_cures_nothing_keeps_the_incident(tmp_path, pagerduty, paging, while_booting):
+    with Alerter(tmp_path, pagerduty=paging) as node:
+        node.settle(finding())
+    with Alerter(tmp_path, {"booted_at": time.monotonic() - 10}, pagerduty=paging) as node:
+        report = node.settle(*while_booting)
+        assert report.findings == (finding(),)
+        assert [family.samples[0].value for family in COLLECTORS[0].collect(report)][:2] == [1, 1]
+        node.config = config_of(pagerduty=paging, alerting={"boot_grace": 5})
+        node.settle(finding())
+        assert pagerduty.actions(KEY) == ["trigger"]
+        node.settle()
+    assert pagerduty.actions(KEY) == ["trigger", "resolve"]
+
+
 def test_a_jobs_nodes_share_an_incident_until_the_job_ends(tmp_path, pagerduty, paging, monkeypatch):
     monkeypatch.setattr(sink, "JOB_LINGER", 0)
     running = {JOBS: JobFacts((JobProcess(pid=1, job=Job("slurm:7")),))}
@@ -243,6 +281,47 @@ def test_no_redirect_is_followed_and_retry_after_is_read(pagerduty):
         answer = post(server.url, {}, SinkConfig())
     assert (answer.outcome, answer.retry_after, pagerduty.requests) == ("failed", 7, 0)
     assert "redirect" in answer.error
+
+
+@pytest.mark.parametrize(
+    ("opening", "outcome", "error"),
+    [
+        (b"", "failed", "no answer within 1 s"),
+        (b"HTTP/1.1 202 Accepted\r\nX-Slow: ", "delivered", None),
+        (b"HTTP/1.1 400 Bad\r\nConnection: close\r\n\r\n" + ROUTING_KEY[:30].encode(), "rejected", "HTTP 400"),
+    ],
+    ids=["status", "headers", "body"],
+)
+def test_a_receiver_that_drips_is_cut_off(opening, outcome, error):
+    dripped_to_the_end = threading.Event()
+
+    def drip():
+        with listener.accept()[0] as connection, contextlib.suppress(OSError):
+            connection.sendall(opening)
+            for _ in range(400):
+                time.sleep(0.05)
+                connection.sendall(b"a")
+            dripped_to_the_end.set()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=drip, daemon=True).start()
+        answer = post(f"http://127.0.0.1:{listener.getsockname()[1]}", {}, SinkConfig(timeout=1), [ROUTING_KEY])
+    assert (answer.outcome, answer.error, dripped_to_the_end.is_set()) == (outcome, error, False)
+
+
+def test_the_http_library_logs_no_url():
+    heard, root = [], logging.getLogger()
+    handler, level = logging.Handler(), root.level
+    handler.emit = lambda record: heard.append(record.getMessage())
+    root.addHandler(handler)
+    root.setLevel(logging.DEBUG)
+    try:
+        with scripted_server(lambda _: (200, {}, b"")) as server:
+            assert post(f"{server.url}/?token=hunter2", {}, SinkConfig()).outcome == "delivered"
+    finally:
+        root.removeHandler(handler)
+        root.setLevel(level)
+    assert "hunter2" not in str(heard)
 
 
 def test_errors_hold_no_secret():

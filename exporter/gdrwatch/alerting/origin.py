@@ -12,6 +12,7 @@ from gdrwatch.model.text import plain
 
 _MAX_NAME = 253
 _COMMAND_LEAD = " Start with: "
+CHECK = "sudo gdrwatch check"  # prints the evidence, and the advice with its values
 
 
 class Origin(Struct, frozen=True):
@@ -28,4 +29,8 @@ def origin_of(config: AlertingConfig) -> Origin:
 
 def fix_and_command(finding: Finding) -> tuple[str, str]:
     fix, _, command = finding.fix.partition(_COMMAND_LEAD)
-    return fix, command
+    return fix, command or CHECK
+
+
+def cause_note(finding: Finding) -> str:
+    return f" ({finding.cause})" if finding.cause else ""

@@ -11,7 +11,7 @@ from gdrwatch.alerting.shelf import Shelf
 from gdrwatch.alerting.tracker import Tracker, Transition
 from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.overrides import apply_overrides
-from gdrwatch.diagnosis.silences import silences_in_force
+from gdrwatch.diagnosis.silences import BOOT_GRACE, silences_in_force
 from gdrwatch.model.alerts import FIRING_ALERTS, RESOLVED_ALERTS, Alert, AlertState, Delivery, Silence, StoredAlerts
 from gdrwatch.model.facts import Facts, SourceState
 from gdrwatch.model.findings import Blind
@@ -58,8 +58,10 @@ class AlertService:
         """Takes a report of what is seen now, and returns the one to show."""
         if config is not self._config:
             self._configure(config)
-        silences = self._grace(config, now) + silences_in_force(report.history, now)
-        starting = any(reading.state is SourceState.PENDING for reading in report.facts)
+        grace = self._grace(config, now)
+        silences = grace + silences_in_force(report.history, now)
+        # While ports and modules come up, an old fault looks milder than it is, or gone.
+        starting = bool(grace) or any(reading.state is SourceState.PENDING for reading in report.facts)
         findings = apply_overrides(report.findings, config.findings)
         transitions = self._restored + self._tracker.update(findings, blind, config.findings, now, starting=starting)
         self._restored = []
@@ -109,7 +111,7 @@ class AlertService:
         if self._booted_at is None or now.monotonic - self._booted_at >= grace:
             return ()
         booted = round(now.wall - (now.monotonic - self._booted_at))
-        return (Silence(id="boot", starts_at=booted, ends_at=booted + grace, reason="the node has just booted"),)
+        return (Silence(id=BOOT_GRACE, starts_at=booted, ends_at=booted + grace, reason="the node has just booted"),)
 
     def _record(self, firing: tuple[Alert, ...], transitions: list[Transition], now: Moment) -> None:
         ended = [transition.alert for transition in transitions if transition.event == "resolved"]

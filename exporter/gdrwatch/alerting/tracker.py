@@ -76,7 +76,7 @@ class Tracker:
         *,
         starting: bool = False,
     ) -> list[Transition]:
-        """While `starting`, some sources have yet to answer, so nothing restored can be called gone."""
+        """While the node or a source is `starting`, nothing restored can be called gone or milder."""
         blind = tuple(blind)
         elapsed = 0.0 if self._updated_at is None else now.monotonic - self._updated_at
         self._updated_at = now.monotonic

@@ -1,6 +1,7 @@
 """One HTTP request to a receiver. Nothing that comes out of here holds a secret."""
 
 import contextlib
+import logging
 import os
 import ssl
 from collections.abc import Iterable
@@ -12,20 +13,26 @@ import requests
 from msgspec import Struct
 
 from gdrwatch import __version__
+from gdrwatch.alerting.deadline import DeadlineAdapter
 from gdrwatch.config.alerting import SinkConfig
 from gdrwatch.model.alerts import Outcome
 from gdrwatch.model.text import plain
 
 _HEADERS = {"Content-Type": "application/json", "User-Agent": f"gdrwatch/{__version__}"}
 _INVALID = (400, 413, 422)  # the same body would fail again; anything else may be put right meanwhile
+_DENIED = (401, 403, 404)
 _MAX_ANSWER = 4096
 _MAX_RETRY_AFTER = 300.0
+
+# Its messages quote URLs and headers.
+logging.getLogger("urllib3").propagate = False
 
 
 class Answer(Struct, frozen=True):
     outcome: Outcome
     error: str | None = None
     answered: bool = True  # if not, the request may yet arrive
+    denied: bool = False  # the credentials may be what is wrong
     retry_after: float = 0.0
     server_time: float | None = None
 
@@ -38,9 +45,10 @@ def target_of(url: str) -> str:
 def post(url: str, body: object, config: SinkConfig, secrets: Iterable[str] = ()) -> Answer:
     """Each request has a connection of its own: events are rare, and an idle one may have died unnoticed."""
     proxies = dict.fromkeys(("http", "https"), config.proxy_url) if config.proxy_url else None
+    deadline = DeadlineAdapter(config.timeout)
     try:
         with (
-            _Session() as session,
+            _Session(deadline) as session,
             session.post(
                 url,
                 data=msgspec.json.encode(body),
@@ -52,12 +60,20 @@ def post(url: str, body: object, config: SinkConfig, secrets: Iterable[str] = ()
                 stream=True,
             ) as response,
         ):
-            return _answer(response, [*secrets, *_url_secrets(url), *_url_secrets(config.proxy_url or "")])
+            answer = _answer(response, [*secrets, *_url_secrets(url), *_url_secrets(config.proxy_url or "")])
     except Exception as error:
-        return Answer(Outcome.FAILED, _explained(error, config), answered=False)
+        return Answer(Outcome.FAILED, _explained(TimeoutError() if deadline.expired else error, config), answered=False)
+    if deadline.expired:  # only the status is sure to be whole: half a date misleads, and half a secret is not hidden
+        return Answer(answer.outcome, answer.error and f"HTTP {response.status_code}", denied=answer.denied)
+    return answer
 
 
 class _Session(requests.Session):
+    def __init__(self, deadline: DeadlineAdapter) -> None:
+        super().__init__()
+        self.mount("http://", deadline)
+        self.mount("https://", deadline)
+
     def get_redirect_target(self, resp: requests.Response) -> None:
         """Even when told not to follow a redirect, requests would read its whole body."""
 
@@ -81,7 +97,7 @@ def _answer(response: requests.Response, secrets: list[str]) -> Answer:
     error = f"HTTP {status}" + (", a redirect, which is not followed; correct the URL" if status < 400 else "")
     wait = response.headers.get("Retry-After", "").strip()
     retry_after = min(float(wait), _MAX_RETRY_AFTER) if wait.isdecimal() else 0.0
-    return Answer(Outcome.FAILED, error, retry_after=retry_after)
+    return Answer(Outcome.FAILED, error, denied=status in _DENIED, retry_after=retry_after)
 
 
 def _complaint(response: requests.Response, secrets: list[str]) -> str:

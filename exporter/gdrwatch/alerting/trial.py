@@ -50,7 +50,7 @@ def _pagerduty(key_file: str, alert: Alert, config: Config) -> Route:
     try:
         routing_key = read_keys(key_file)[0]
     except KeyFileError as error:
-        unsent = Answer(Outcome.FAILED, str(error))
+        unsent = Answer(Outcome.REJECTED, str(error))
         return Route(name, lambda _: unsent)
 
     def send(firing: bool) -> Answer:

@@ -8,6 +8,7 @@ from gdrwatch.cli.exits import COULD_NOT_WORK, CommandError
 from gdrwatch.config.document import ConfigError
 from gdrwatch.config.reader import read_config
 from gdrwatch.config.scalars import parse_duration
+from gdrwatch.model.alerts import Outcome
 from gdrwatch.model.findings import Severity
 
 _LONGEST = 600.0
@@ -50,19 +51,25 @@ def send_test(path: str, severity: str, wait: str | None) -> int:
     routes = trial_routes(config, Severity(severity))
     if not routes:
         raise CommandError(f"{path} sets neither pagerduty.routing_key_file nor alertmanager.urls")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
     accepted, opened = 0, []
     with contextlib.suppress(KeyboardInterrupt):
         for route in routes:
             opened.append(route)
             answer = route.send(True)
             accepted += _tell(route.name, "trigger", answer.error)
-            if answer.error and answer.answered:  # one that was not answered may have arrived
+            if answer.outcome is Outcome.REJECTED:  # of those that merely failed, some attempt may have arrived
                 opened.pop()
         if accepted and seconds:
             click.echo(f"Accepted is not yet paged: check that someone was. Resolving in {seconds:g} s.")
             time.sleep(seconds)
-    accepted += sum(_tell(route.name, "resolve", route.send(False).error) for route in opened)
+    resolves = [
+        (route.name, route.send(False).error) for route in opened
+    ]  # all of them first: the terminal may be gone
+    accepted += sum(_tell(name, "resolve", error) for name, error in resolves)
+    if any(error for _, error in resolves):
+        click.echo("If the test alert arrived, resolve it by hand.", err=True)
     return 0 if accepted == 2 * len(routes) else COULD_NOT_WORK
 
 

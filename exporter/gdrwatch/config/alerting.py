@@ -40,7 +40,7 @@ class SinkConfig(Section, frozen=True, kw_only=True):
     ca_file: Text | None = None
     """A PEM file of the certificate authorities to trust, instead of the system's."""
     timeout: Interval = 10.0
-    """How long to wait for a connection, and then for an answer."""
+    """How long to wait for a connection, and then for the whole answer."""
     max_backoff: Interval = 60.0
     """The longest wait between attempts, unless the receiver asks for more."""
 
@@ -84,4 +84,4 @@ class AlertingConfig(Section, frozen=True, kw_only=True):
     external_url: Url | None = None
     """Where people reach this node's status page; alerts link to it. `{node}` stands for the node's name."""
     boot_grace: Duration = 300.0
-    """How long after the node boots nothing new is sent."""
+    """How long after the node boots nothing new is sent, and what was open before is not called recovered."""

@@ -12,6 +12,7 @@ from gdrwatch.model.times import rfc3339
 
 MAX_SILENCES = 32
 MAX_DAYS = 30
+BOOT_GRACE = "boot"  # the id of the silence that the daemon gives itself
 
 
 class SilenceRequest(Struct, frozen=True):

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from gdrwatch.alerting.origin import Origin, fix_and_command
+from gdrwatch.alerting.origin import Origin, cause_note, fix_and_command
 from gdrwatch.model.alerts import Alert
 from gdrwatch.model.history import Memory
 from gdrwatch.model.times import rfc3339
@@ -54,7 +54,7 @@ def notice_of(alert: Alert, origin: Origin, extra_labels: Mapping[str, str]) -> 
         "cluster": origin.cluster,
     }
     annotations = {
-        "summary": f"{origin.node}: {finding.summary}",
+        "summary": f"{origin.node}{cause_note(finding)}: {finding.summary}",
         "description": "\n".join(finding.evidence),
         "fix": fix,
         "command": command,

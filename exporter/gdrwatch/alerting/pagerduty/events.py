@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from gdrwatch.alerting.origin import Origin, fix_and_command
+from gdrwatch.alerting.origin import Origin, cause_note, fix_and_command
 from gdrwatch.alerting.tracker import identity
 from gdrwatch.model.alerts import Alert
 from gdrwatch.model.findings import Finding, Scope, Severity
@@ -41,8 +41,8 @@ def trigger_fields(alert: Alert, origin: Origin, *, shared: bool = False) -> dic
     """Everything but the two keys and the action. Findings are bounded, so this is far below the body limit."""
     finding = alert.finding
     fix, command = fix_and_command(finding)
-    cause = f" ({finding.cause})" if finding.cause else ""
-    summary = f"{origin.node}: {finding.id} {finding.subject}{cause}: {finding.summary}"
+    story = f"{origin.node}: {finding.id} {finding.subject}{cause_note(finding)}: {finding.summary}"
+    start = _within(f" Start with: {command}", MAX_SUMMARY // 2)
     details = {
         "cause": finding.cause,
         "scope": finding.scope,
@@ -53,7 +53,7 @@ def trigger_fields(alert: Alert, origin: Origin, *, shared: bool = False) -> dic
         "note": _SHARED_NOTE if shared else None,
     }
     payload = {
-        "summary": _within(f"{summary} Start with: {command}" if command else summary, MAX_SUMMARY),
+        "summary": _within(story, MAX_SUMMARY - len(start.encode())) + start,
         "source": origin.node,
         "severity": finding.severity,
         "timestamp": rfc3339(alert.fired_at or alert.first_seen_at),

@@ -108,7 +108,7 @@ class PagerDutySink:
         config = self._config
         if not config.routing_key_file:
             return _KEY_CHECK
-        self._read_keys(config.routing_key_file)
+        listed = self._read_keys(config.routing_key_file)
         if not self._current_key:
             return _KEY_RETRY
         with self._lock:
@@ -124,6 +124,9 @@ class PagerDutySink:
         answer = post(config.url, event_body(routing_key, event.dedup_key, event.trigger), config, self._keys.values())
         courier.note(answer, config.max_backoff)
         with self._lock:
+            if answer.denied and listed and routing_key not in listed:
+                # Holding on to a revoked key would block this event, and all later ones of its dedup key, for ever.
+                del self._keys[fingerprint(routing_key)]
             if not answer.answered:
                 self._unanswered[event.dedup_key] = time.monotonic() + config.timeout
             if answer.outcome is not Outcome.FAILED:
@@ -159,17 +162,18 @@ class PagerDutySink:
         self._save()
         return self._keys[self._current_key]
 
-    def _read_keys(self, path: str) -> None:
-        """If the file cannot be read, the last key stays in use."""
+    def _read_keys(self, path: str) -> list[str]:
+        """Returns those in the file. If it cannot be read, the last key stays in use."""
         try:
             keys = read_keys(path)
         except KeyFileError as error:
             if str(error) != self._key_problem:
                 log.error("%s", error)
             self._key_problem = str(error)
-            return
+            return []
         self._keys |= {fingerprint(key): key for key in keys}
         self._current_key, self._key_problem = fingerprint(keys[0]), None
+        return keys
 
     def _save(self) -> None:
         self._shelf.save(OUTBOX.name, self._outbox)

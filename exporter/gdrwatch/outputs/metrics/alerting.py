@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client.metrics_core import Metric
 
+from gdrwatch.diagnosis.silences import BOOT_GRACE
 from gdrwatch.model.alerts import AlertState, Outcome
 from gdrwatch.model.report import Report
 from gdrwatch.outputs.metrics.families import Collector, counter, gauge
@@ -14,6 +15,11 @@ def _silences(report: Report) -> Iterator[Metric]:
         "silenced",
         "1 while the node must not page: during `gdrwatch silence`, and the grace after boot.",
         [({}, bool(report.silences))],
+    )
+    yield gauge(
+        "boot_grace",
+        "1 while the grace after boot is the only silence. Alerts that were open before the boot then stay open.",
+        [({}, [silence.id for silence in report.silences] == [BOOT_GRACE])],
     )
     yield gauge(
         "silence_end_timestamp_seconds",
