@@ -7,54 +7,20 @@ sshd, libnccl and the logs are real. Exits 1 if a target is missed.
 
 import argparse
 import contextlib
-import http.client
 import random
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from benchmarks import rig
-from tests.support.components import program, real_libnccl
-from tests.support.daemon import fetch, running_daemon
+from tests.support.components import real_libnccl
 from tests.support.layouts import eight_rails
 from tests.support.nvml import FakeNvml
 from tests.support.sshd import real_sshd
-from tests.support.waiting import eventually, free_port
+from tests.support.waiting import eventually
 
-SCRAPE_INTERVAL = 15
 WARM_UP = 60  # the first inspection of every process is start-up, not steady state
-
-
-@contextlib.contextmanager
-def node_exporter(sysfs):
-    port = free_port()
-    command = [program("prometheus-node-exporter", "prometheus-node-exporter"), f"--path.sysfs={sysfs}"]
-    command += ["--collector.disable-defaults", "--collector.infiniband", "--web.disable-exporter-metrics"]
-    with subprocess.Popen([*command, f"--web.listen-address=127.0.0.1:{port}"], stderr=subprocess.DEVNULL) as process:
-        try:
-            eventually(lambda: b"node_infiniband_state_id" in fetch(f"http://127.0.0.1:{port}/metrics")[2])
-            yield process.pid, port
-        finally:
-            process.kill()
-
-
-def steady_cost(exporters, seconds):
-    """Each exporter's percent of a core, and its largest resident and proportional sizes."""
-    clients = [http.client.HTTPConnection("127.0.0.1", port) for _, port in exporters]
-    sizes = []
-    before, began = [rig.cpu_seconds(pid) for pid, _ in exporters], time.monotonic()
-    while time.monotonic() - began < seconds:
-        for client in clients:
-            rig.scrape(client)
-        sizes.append([rig.memory_mib(pid) for pid, _ in exporters])
-        time.sleep(SCRAPE_INTERVAL)
-    elapsed = time.monotonic() - began
-    return [
-        (100 * (rig.cpu_seconds(pid) - before[n]) / elapsed, *map(max, zip(*(row[n] for row in sizes), strict=True)))
-        for n, (pid, _) in enumerate(exporters)
-    ]
 
 
 def seconds_to_show(daemon, node, rounds=4):
@@ -72,22 +38,21 @@ def seconds_to_show(daemon, node, rounds=4):
 
 def measure(folder, seconds, warm_up):
     node, library = eight_rails(folder / "node"), real_libnccl("2.27.7")
-    node.write({"dev/kmsg": ""})
     nvml = FakeNvml(folder / "nvml", node.gpus)
-    flags = ("--path.rootfs", node.root, "--path.procfs", "/proc", "--nccl-lib", library)
     with contextlib.ExitStack() as stack:
         stack.enter_context(rig.crowd(2000, 5))
         stack.enter_context(real_sshd())
-        peer = stack.enter_context(node_exporter(node.root / "sys"))
-        daemon = stack.enter_context(running_daemon(folder, *flags, env=nvml.env()))
-        exporters = [(daemon.process.pid, int(daemon.address.rpartition(":")[2])), peer]
+        peer = stack.enter_context(rig.node_exporter(node.root / "sys"))
+        daemon = stack.enter_context(rig.daemon_on(node, folder, nvml))
+        exporters = [rig.exporter(daemon), peer]
         time.sleep(warm_up)
         for label in ("idle", "training"):
             if label == "training":
-                stack.enter_context(rig.every(1, stack.enter_context(rig.training_job(folder, library, nvml))))
+                log_step, _ = stack.enter_context(rig.training_job(folder, library, nvml))
+                stack.enter_context(rig.every(1, log_step))
                 stack.enter_context(rig.every(2, lambda: rig.move_traffic(node)))
                 eventually(lambda: daemon.value("gdrwatch_gdr_enabled", evidence="log") == 1, 60, daemon.report)
-            ours, theirs = steady_cost(exporters, seconds)
+            ours, theirs = rig.steady_cost(exporters, seconds)
             yield f"CPU with helpers, {label}, % of a core", ours[0], theirs[0], 0.5
             yield f"resident MiB, {label}", ours[1], theirs[1], 60
             yield f"PSS MiB with helpers, {label}", ours[2], theirs[2], 90

@@ -4,14 +4,20 @@ import contextlib
 import http.client
 import statistics
 import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import psutil
 
+from tests.support.components import program, real_libnccl
+from tests.support.daemon import fetch, running_daemon
 from tests.support.holders import holding
 from tests.support.nccl_lines import channel
+from tests.support.waiting import eventually, free_port
 
+SCRAPE_INTERVAL = 15
 MIB = 1 << 20
 AS_PROMETHEUS = {
     "Accept": "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5,*/*;q=0.1",
@@ -25,17 +31,19 @@ MOVING_COUNTERS = (
 
 @contextlib.contextmanager
 def every(seconds, work):
-    stop = threading.Event()
+    """Yields a list that holds the count of calls so far."""
+    stop, calls = threading.Event(), [0]
 
     def loop():
         due = time.monotonic()
         while not stop.wait(max(0.0, (due := due + seconds) - time.monotonic())):
             work()
+            calls[0] += 1
 
     thread = threading.Thread(target=loop, daemon=True)
     thread.start()
     try:
-        yield
+        yield calls
     finally:
         stop.set()
         thread.join()
@@ -43,29 +51,16 @@ def every(seconds, work):
 
 @contextlib.contextmanager
 def crowd(count, new_per_second):
-    """Sleeping processes, of which the oldest is replaced this many times a second."""
-    sleepers = []
+    """Sleeping processes that come and go. Yields a function that says how many were replaced so far."""
+    command = [sys.executable, "-m", "benchmarks.crowd", str(count), str(new_per_second)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as keeper:
 
-    def spawn():
-        # It ends by itself should the benchmark be killed.
-        sleepers.append(subprocess.Popen(["sleep", "7200"]))
+        def replaced():
+            keeper.stdin.write(b"\n")
+            return int(keeper.stdout.readline())
 
-    def replace_oldest():
-        oldest = sleepers.pop(0)
-        oldest.kill()
-        oldest.wait()
-        spawn()
-
-    try:
-        for _ in range(count):
-            spawn()
-        with every(1 / new_per_second, replace_oldest):
-            yield
-    finally:
-        for sleeper in sleepers:
-            sleeper.kill()
-        for sleeper in sleepers:
-            sleeper.wait()
+        replaced()
+        yield replaced
 
 
 def move_traffic(node):
@@ -75,25 +70,30 @@ def move_traffic(node):
 
 @contextlib.contextmanager
 def training_job(folder, library, nvml, ranks=8, job="1"):
-    """Ranks that have the library loaded, hold the GPUs and share a log. Yields a function that logs a step."""
+    """Ranks that have the library loaded, hold the GPUs and share a log. Yields a step logger and their pids."""
     log = folder / f"job-{job}.out"
     env = {"SLURM_JOB_ID": job, "SLURM_STEP_ID": "0", "SLURM_JOB_NUM_NODES": "2", "NCCL_DEBUG": "INFO"}
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(log.open("a", buffering=1))
+        pids = []
         for gpu in range(ranks):
             rank = stack.enter_context(holding(library, stdout=out, env=env | {"LOCAL_RANK": str(gpu)}))
+            pids.append(rank.pid)
             out.write(channel(rank.pid, direct=True))
             nvml.set(gpu, processes={rank.pid: 60 << 30}, memory_used=60 << 30, utilisation=95)
         try:
-            yield lambda: out.write(f"{time.strftime('%F %T')} iteration 100/5000 | lm loss: 2.31\n")
+            yield lambda: out.write(f"{time.strftime('%F %T')} iteration 100/5000 | lm loss: 2.31\n"), pids
         finally:
             nvml.set(processes={}, memory_used=0, utilisation=0)
             log.unlink()
 
 
 def family(pid):
-    parent = psutil.Process(pid)
-    return [parent, *parent.children(recursive=True)]
+    members = []
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError, psutil.Error):
+            members += [member for child in children.read_text().split() for member in family(int(child))]
+    return [psutil.Process(pid), *members]
 
 
 def cpu_seconds(pid):
@@ -131,3 +131,44 @@ def median_scrapes(ports, headers, rounds=500):
         clients = [stack.enter_context(contextlib.closing(http.client.HTTPConnection("127.0.0.1", p))) for p in ports]
         times = [[scrape(client, headers) for client in clients] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+@contextlib.contextmanager
+def node_exporter(sysfs):
+    port = free_port()
+    command = [program("prometheus-node-exporter", "prometheus-node-exporter"), f"--path.sysfs={sysfs}"]
+    command += ["--collector.disable-defaults", "--collector.infiniband", "--web.disable-exporter-metrics"]
+    with subprocess.Popen([*command, f"--web.listen-address=127.0.0.1:{port}"], stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(lambda: b"node_infiniband_state_id" in fetch(f"http://127.0.0.1:{port}/metrics")[2])
+            yield process.pid, port
+        finally:
+            process.kill()
+
+
+def steady_cost(exporters, seconds):
+    """Each exporter's percent of a core, and its largest resident and proportional sizes."""
+    clients = [http.client.HTTPConnection("127.0.0.1", port) for _, port in exporters]
+    sizes = []
+    before, began = [cpu_seconds(pid) for pid, _ in exporters], time.monotonic()
+    while time.monotonic() - began < seconds:
+        for client in clients:
+            scrape(client)
+        sizes.append([memory_mib(pid) for pid, _ in exporters])
+        time.sleep(SCRAPE_INTERVAL)
+    elapsed = time.monotonic() - began
+    return [
+        (100 * (cpu_seconds(pid) - before[n]) / elapsed, *map(max, zip(*(row[n] for row in sizes), strict=True)))
+        for n, (pid, _) in enumerate(exporters)
+    ]
+
+
+def daemon_on(node, folder, nvml, config=None):
+    """The daemon on a made-up node's hardware and this machine's processes, with every source on."""
+    node.write({"dev/kmsg": ""})
+    flags = ("--path.rootfs", node.root, "--path.procfs", "/proc", "--nccl-lib", real_libnccl("2.27.7"))
+    return running_daemon(folder, *flags, config=config, env=nvml.env())
+
+
+def exporter(daemon):
+    return daemon.process.pid, int(daemon.address.rpartition(":")[2])

@@ -57,7 +57,7 @@ def test_anchors_and_merges(tmp_path):
         ("PagerDuty: {}\n", "did you mean 'pagerduty'?"),
         ("findings:\n  gdr_disable: {}\n", "did you mean 'gdr_disabled'?"),
         ("sources: {rdma: {interval: soon}}", "must be a time such as"),
-        ("sources: {rdma: {interval: 0}}", "must be at least 0.05 s"),
+        ("sources: {rdma: {interval: 0}}", "must be at least 0.01 s"),
         ("sources: {rdma: {interval: .nan}}", "must be a time"),
         ("sources: {rdma: {interval: }}", "has no value"),
         ("sources: {rdma: {enabled: maybe}}", "must be true or false"),

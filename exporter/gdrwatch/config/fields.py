@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 _WEEK = 7 * 24 * 3600
 
 # Seconds. The file may also say `500ms`, `10s`, `5m`, `1h30m` or `2d`.
-Interval = Annotated[float, Meta(ge=0.05, le=_WEEK, extra={"duration": True})]
+Interval = Annotated[float, Meta(ge=0.01, le=_WEEK, extra={"duration": True})]
 Duration = Annotated[float, Meta(ge=0, le=_WEEK, extra={"duration": True})]
 Ratio = Annotated[float, Meta(gt=0, le=1)]
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]

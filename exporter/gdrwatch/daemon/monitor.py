@@ -74,7 +74,7 @@ class Monitor:
     def _run(self) -> None:
         while not self._stopped:
             if self._hub.changed.wait(_HOLDING_PERIOD if self._alerts.waiting else _WATCH_PERIOD):
-                time.sleep(_SETTLING)
+                time.sleep(min(_SETTLING, self.config.sources.rdma.interval / 4))
             elif not self._alerts.waiting and self._is_current():
                 continue
             self._hub.changed.clear()

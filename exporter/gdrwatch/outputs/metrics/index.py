@@ -17,6 +17,6 @@ from gdrwatch.outputs.metrics import (
     topology,
 )
 
-_SUBJECTS = (daemon, alerting, gdr, jobs, gpu, topology, kernel, sshd, probes, fabric, peers, pauses, links, rdma)
+SUBJECTS = (daemon, alerting, gdr, jobs, gpu, topology, kernel, sshd, probes, fabric, peers, pauses, links, rdma)
 
-COLLECTORS = tuple(collector for subject in _SUBJECTS for collector in subject.COLLECTORS)
+COLLECTORS = tuple(collector for subject in SUBJECTS for collector in subject.COLLECTORS)
