@@ -27,6 +27,7 @@ from gdrwatch.model.nccl import (
 )
 from gdrwatch.model.rdma import RDMA, Device, Port, RdmaFacts
 from gdrwatch.model.sshd import SSHD, Activity, Limits, Listener, Sshd
+from gdrwatch.model.topology import TOPOLOGY, Endpoint, Function, Layout, Place, TopologyFacts
 from gdrwatch.state.store import decode_history
 from tests.support.facts import context_of
 
@@ -192,3 +193,36 @@ def test_an_annotator_that_fails_costs_no_finding(node, monkeypatch):
         ["gdr_disabled"],
         ("evidence:broken",),
     )
+
+
+def test_virtual_functions_do_not_crowd_out_other_changes(node):
+    def with_functions(firmware):
+        functions = (Device(name=f"vf{n}", firmware=firmware, virtual_function=True) for n in range(MAX_CHANGES))
+        return RdmaFacts((*adapters((firmware, "28.1")).devices, *functions))
+
+    node.step({RDMA: with_functions("28.1")})
+    node.step({HOST: replace(GOOD, kernel="6.8.0"), RDMA: with_functions("28.2")})
+    assert node.changes() == [("kernel", "5.15.0", "6.8.0"), ("firmware of mlx5_0", "28.1", "28.2")]
+
+
+def placed(*switches):
+    """A GPU on the switch `a`, and the two adapters on these."""
+
+    def end(name, switch):
+        return Endpoint(name=name, chain=(Function(f"{name}.0"),), place=Place(0, (switch,)))
+
+    nics = tuple(end(f"mlx5_{number}", switch) for number, switch in enumerate(switches))
+    return TopologyFacts(Layout(gpus=(end("GPU0", "a"),), nics=nics))
+
+
+@pytest.mark.parametrize(
+    ("during", "afterwards", "expected"),
+    [
+        pytest.param("ab", {TOPOLOGY: placed("b", "b")}, [("gdr_at_risk", "nic_too_far")], id="the topology changed"),
+        pytest.param("bb", {HOST: UPGRADED}, [], id="the NICs were always too far"),
+        pytest.param("ab", {RDMA: adapters(down="mlx5_0")}, [("rdma_port_down", "no_link")], id="the near one is down"),
+    ],
+)
+def test_a_past_library_is_judged_by_distance_too(node, during, afterwards, expected):
+    node.step({TOPOLOGY: placed(*during), JOBS: running(OLD)})
+    assert [(finding.id, finding.cause) for finding in node.step({JOBS: JobFacts()} | afterwards)] == expected

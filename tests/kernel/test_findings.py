@@ -60,7 +60,7 @@ LOGGED = {
     ),
     "weak slot": (
         ["mlx5_core {nic}: mlx5_pcie_event:299:(pid 3): Detected insufficient power on the PCIe slot (25W)."],
-        ("nic_error", "warning", "{nic}", "insufficient_power"),
+        ("nic_error", "info", "{nic}", "insufficient_power"),
     ),
     "IOMMU on a rail": ([DMAR % "{nic}"], ("iommu_fault", "warning", "{nic}", "dma_blocked")),
     "IOMMU on a GPU": ([DMAR % "{gpu}"], ("iommu_fault", "warning", "{gpu}", "dma_blocked")),
@@ -166,6 +166,27 @@ def test_a_vanished_device_keeps_its_lines(bench):
     found = {finding.id: finding for finding in bench.look()}
     assert quotations(found["rdma_port_down"]) == [filled(line, bench)]
     assert "mlx5_3" in found["nic_error"].summary
+    assert found["nic_error"].severity == "warning"
+
+
+def test_a_device_that_was_no_rail_does_not_warn_once_it_is_gone(bench):
+    bench.look()
+    say(bench, "mlx5_core {other}: poll_health:795:(pid 0): Fatal error 1 detected")
+    bench.node.remove("mlx5_9")
+    assert [entry[1] for entry in bench.brief() if entry[0] == "nic_error"] == ["info"]
+
+
+def test_a_gpu_that_leaves_the_bus_is_one_finding(bench):
+    bench.add_nvml()
+    bench.nvml.set(fabric_state=None)
+    bench.look()
+    say(bench, on_gpu(79))
+    bench.nvml.set(nvlinks="0" + "1" * 17)
+    bench.nvml.fail(double.GPU_IS_LOST, gpu=2)
+    (bench.node.root / "sys/bus/pci/devices" / bench.gpu).unlink()
+    assert bench.brief() == [("gpu_error", "critical", bench.gpu, "fell_off_bus")]
+    (bench.node.root / "sys/bus/pci/devices" / bench.node.gpus[0]).unlink()
+    assert {entry[0] for entry in bench.brief()} == {"gpu_error", "gpus_missing"}
 
 
 def test_a_narrow_link_quotes_errors_on_the_bridges_above_it(bench):

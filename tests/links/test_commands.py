@@ -4,6 +4,7 @@ import json
 
 from tests.support.daemon import gdrwatch, running_daemon
 from tests.support.layouts import HDR, roce, with_management
+from tests.support.nvml import FakeNvml
 from tests.support.waiting import eventually
 
 QUICK = {
@@ -12,14 +13,26 @@ QUICK = {
 }
 
 
-def check(*arguments):
-    done = gdrwatch("check", "--json", *arguments)
+def check(*arguments, **options):
+    done = gdrwatch("check", "--json", *arguments, **options)
     report = json.loads(done.stdout)
     return done.returncode, {(f["id"], f["subject"]) for f in report["findings"] if f["severity"] != "info"}, report
 
 
 def unknown(report):
     return [note for note in report["notes"] if note.startswith("unknown: ")]
+
+
+def age(snapshot, seconds):
+    """As if it had been taken that long ago."""
+    marker = snapshot / "gdrwatch-snapshot.json"
+    saved = json.loads(marker.read_text())
+    saved["taken_at"] -= seconds
+    ports = saved["history"]["rdma_ports"]
+    ports["measured_at"] -= seconds
+    for drop in ports["was_up"]["mlx5_1/1"]["drops"]:
+        drop["at"] -= seconds
+    marker.write_text(json.dumps(saved))
 
 
 def test_check_and_snapshots_use_what_the_daemon_measured_and_accept_clears_it(tmp_path):
@@ -44,6 +57,8 @@ def test_check_and_snapshots_use_what_the_daemon_measured_and_accept_clears_it(t
         eventually(lambda: daemon.value("gdrwatch_rdma_interface_mtu_bytes", interface="eth4") == 1500)
         eventually(lambda: check(*flags)[:2] == (2, expected))
         assert gdrwatch("snapshot", tmp_path / "snapshot", *flags).returncode == 0
+        assert check("--path.rootfs", tmp_path / "snapshot")[:2] == (2, expected)
+        age(tmp_path / "snapshot", 30 * 86400)
         assert check("--path.rootfs", tmp_path / "snapshot")[:2] == (2, expected)
 
         done = gdrwatch("accept", *flags)
@@ -79,3 +94,27 @@ def test_strict_does_not_pass_a_node_with_no_hardware(tmp_path):
     status, _, report = check("--strict", "--path.rootfs", tmp_path)
     assert status == 3
     assert "no RDMA devices" in unknown(report)[0] and "no GPUs" in unknown(report)[1]
+
+
+def test_strict_doubts_gpu_links_that_were_never_whole_and_accept_takes_nvlinks(tmp_path):
+    node = roce(tmp_path / "node")
+    nvml = FakeNvml(tmp_path / "nvml", node.gpus)
+    nvml.set(5, nvlinks="0" + "1" * 17)
+    node.train(node.gpus[1], speed=2.5)
+    node.train(node.gpus[2], speed=2.5, width=8)
+    node.train("mlx5_4", width=255)
+    flags = ["--path.rootfs", node.root, "--state.dir", tmp_path / "state"]
+
+    status, found, report = check("--strict", *flags, env=nvml.env())
+    assert (status, found) == (3, set())
+    assert [line.split()[1:3] for line in unknown(report)] == [["GPU2", "uses"], ["mlx5_4:", "its"], ["GPU", "5"]]
+
+    assert "Accepted 143 NVLinks." in gdrwatch("accept", *flags, env=nvml.env()).stdout
+    node.train(node.gpus[2], speed=2.5)
+    node.train("mlx5_4")
+    done = gdrwatch("check", "--strict", *flags, env=nvml.env())
+    assert done.returncode == 0, done.stdout
+    assert "mlx5_1 NODE PIX NODE NODE SYS SYS SYS SYS 0 compute" in " ".join(done.stdout.split())
+
+    nvml.set(0, nvlinks="0" + "1" * 17)
+    assert check(*flags, env=nvml.env())[:2] == (2, {("nvlink_down", node.gpus[0])})

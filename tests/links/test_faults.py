@@ -101,6 +101,11 @@ ARISING = {
     "discards": (eight_rails, counts(port_xmit_discards=900), ("rdma_errors", PORT, "discards", WARNING)),
     "paused": (roce, statistics(rx_prio3_pause_duration=40e6), ("rdma_congestion", PORT, "paused_by_network", WARNING)),
     "pausing": (roce, statistics(tx_global_pause_duration=40e6), ("rdma_congestion", PORT, "pausing_network", WARNING)),
+    "pausing behind a narrow slot": (
+        roce,
+        lambda watch: (watch.node.train(BAD, width=8), watch.count(BAD, tx_prio3_pause_duration=40e6)),
+        ("pcie_link_degraded", BAD, "reduced_width", WARNING),
+    ),
     "pause storm": (
         roce,
         statistics(tx_pause_storm_error_events=1, tx_prio3_pause_duration=90e6),

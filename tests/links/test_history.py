@@ -5,7 +5,7 @@ import pytest
 from gdrwatch.model.control import ControlError
 from gdrwatch.model.facts import SourceState
 from gdrwatch.model.rdma import RDMA
-from tests.support.layouts import EDR, HDR, NDR, with_management
+from tests.support.layouts import EDR, HDR, NDR, efa, roce, with_management
 from tests.support.nodes import rdma_port
 
 DOWN = {"state": "1: DOWN", "phys_state": "2: Polling"}
@@ -21,6 +21,10 @@ def rename(node, old, new):
     folder = link.resolve()
     link.unlink()
     link.with_name(new).symlink_to(folder.rename(folder.with_name(new)))
+
+
+def virtual_function(name, **port):
+    return rdma_port(name, **port) | {f"sys/class/infiniband/{name}/device/physfn/vendor": "0x15b3\n"}
 
 
 def test_a_port_that_does_not_come_back_after_a_reboot_pages_once_it_has_had_its_time(watching):
@@ -94,8 +98,7 @@ def test_what_cannot_be_seen_is_neither_a_fault_nor_a_recovery(watching):
 
 
 def test_virtual_functions_come_and_go(watching):
-    files = rdma_port("mlx5_20") | {"sys/class/infiniband/mlx5_20/device/physfn/vendor": "0x15b3\n"}
-    watch = watching(prepare=lambda node: node.write(files))
+    watch = watching(prepare=lambda node: node.write(virtual_function("mlx5_20")))
     watch.node.set_port("mlx5_20", **DOWN)
     assert watch.step() == set()
     (watch.node.root / "sys/class/infiniband/mlx5_20").rename(watch.node.root / "gone")
@@ -153,3 +156,49 @@ def test_expect_outranks_history_and_accept(watching):
     assert watch.step() == down("mlx5_1/1") | down("mlx5_4/1")
     assert "expect.rails" in watch.accept()
     assert watch.step() == {("rails_missing", "rails", "fewer_than_expected", "critical")}
+
+
+@pytest.mark.parametrize("name", ["mlx5_20", "mlx5_3"])
+def test_a_virtual_function_does_not_replace_a_lost_adapter(watching, name):
+    watch = watching()
+    watch.node.remove("mlx5_3")
+    watch.node.write(virtual_function(name))
+    subject = watch.node.address["mlx5_3"] if name == "mlx5_3" else "mlx5_3"
+    assert watch.step() == watch.step() == down(f"{subject}/1", "vanished")
+
+
+def test_a_port_that_is_no_rail_may_wait_in_init(watching):
+    files = virtual_function("mlx5_20", state="2: INIT") | rdma_port("storage", state="2: INIT")
+    watch = watching(prepare=lambda node: node.write(files), sources={"topology": {"compute_devices": ["mlx5_?"]}})
+    assert watch.step() == set()
+    watch.restart(sources={})
+    assert watch.step() == down("storage/1", "no_subnet_manager", "warning")
+
+
+def test_efa_has_no_subnet_manager_to_blame(watching):
+    watch = watching(efa)
+    watch.node.set_port("rdmap3s0", state="2: INIT")
+    assert watch.step() == down("rdmap3s0/1")
+
+
+def test_ports_that_are_bonded_have_not_vanished(watching):
+    def second_port(node):
+        node.nic(node.above("mlx5_3"), "mlx5_8", link_layer="Ethernet", address=node.address["mlx5_3"][:-1] + "1")
+
+    watch = watching(roce, second_port)
+    watch.node.remove("mlx5_8")
+    assert watch.step() == down("mlx5_8/1", "vanished")
+    rename(watch.node, "mlx5_3", "mlx5_bond_0")
+    assert watch.step() == set()
+    watch.node.remove("mlx5_bond_0")
+    assert watch.step() == down("mlx5_bond_0/1", "vanished")
+
+
+def test_drops_while_the_node_boots_are_no_flaps(watching):
+    watch = watching(prepare=lambda node: node.write({"proc/uptime": "20.00 9.00\n"}))
+    watch.add("mlx5_3", link_downed=4)
+    assert watch.step() == set()
+    watch.node.write({"proc/uptime": "220.00 9.00\n"})
+    assert watch.step() == set()
+    watch.add("mlx5_3", link_downed=3)
+    assert watch.step() == {("rdma_link_flapping", "mlx5_3/1", "link_drops", "warning")}

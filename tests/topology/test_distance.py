@@ -7,9 +7,10 @@ from gdrwatch.model.host import HOST
 from gdrwatch.model.nccl import LIBRARIES, Library, LibraryFacts, Setting
 from gdrwatch.model.rdma import RDMA
 from gdrwatch.model.topology import DEFAULT_TOPOLOGY_FILE, TOPOLOGY
+from gdrwatch.outputs.topology_report import matrix_rows
 from tests.support import layouts
 from tests.support.layouts import Node
-from tests.support.nodes import NV_MEM, PROPRIETARY
+from tests.support.nodes import NV_MEM, PROPRIETARY, rdma_port
 
 ON, FAR = ("enabled", None), ("disabled", "nic_too_far")
 FILE = DEFAULT_TOPOLOGY_FILE.lstrip("/")
@@ -128,3 +129,29 @@ def test_the_gdr_attribute_overrides_the_module_test(tmp_path, watch):
 
 def test_an_unread_bus_is_blind(tmp_path, watch):
     assert judged(watch(flat_guest(tmp_path), {TOPOLOGY: SourceState.TIMED_OUT})).blind
+
+
+@pytest.mark.parametrize("linked", [True, False])
+def test_a_tree_without_bridges_says_nothing_of_distance_but_shows_a_narrow_nic(tmp_path, watch, linked):
+    node, gpu, nic = Node(tmp_path), "sys/bus/pci/devices/0000:18:00.0", "sys/bus/pci/devices/0000:19:00.0"
+    node.write(rdma_port("mlx5_0") | {f"{gpu}/vendor": "0x10de", f"{gpu}/class": "0x030200", f"{nic}/vendor": "0x15b3"})
+    device = "sys/class/infiniband/mlx5_0/device"
+    if linked:
+        (tmp_path / device).symlink_to(tmp_path / nic)
+    node.write({f"{device}/{which}_link_speed": "32.0 GT/s PCIe" for which in ("max", "current")})
+    node.write({f"{device}/{which}_link_width": "16" for which in ("max", "current")})
+    seen = watch(node)
+    assert (verdict(seen), seen.warnings) == (ON, set())
+    assert "distance and ACS are not known" in seen.sample.gaps[0]
+    assert str(list(matrix_rows(seen.report))[1][1]) == "?"
+    assert any(spot.id == "acs_redirect" for spot in seen.blind)
+    node.write({f"{device}/current_link_width": "8"})
+    assert seen.step().warnings == {("pcie_link_degraded", "mlx5_0", "reduced_width")}
+
+
+def test_c2c_is_told_by_the_device_id_where_the_bridges_are_emulated(tmp_path, watch):
+    node = Node(tmp_path, virtual=True)
+    grace, others = ("0x2342", "0x2345", "0x2941", "0x31a1", "0x31c3"), ("0x2330", "0x233b", "0x2901", "0x3182")
+    for device in grace + others:
+        node.gpu("pci0000:00", device)
+    assert [gpu.c2c for gpu in watch(node).layout.gpus] == [True] * len(grace) + [False] * len(others)

@@ -9,7 +9,7 @@ from gdrwatch.formats.pci import acs_redirects
 from gdrwatch.model.catalogue.pcie import ACS_REDIRECT, IOMMU_TRANSLATION, PCIE_LINK_DEGRADED
 from gdrwatch.model.findings import Blind, Finding
 from gdrwatch.model.gpu import GPU
-from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.rdma import RDMA, RdmaFacts
 from gdrwatch.model.text import counted, listed
 from gdrwatch.model.topology import TOPOLOGY, LinkMode, TopologyFacts
 
@@ -25,16 +25,30 @@ def _judge(context: Context) -> Iterator[Finding | Blind]:
         yield from (kind.blind() for kind in _KINDS)
     if topology is None or rdma is None:
         return
-    rates: dict[str, float] = {}
-    for port in rdma.ports:
-        if port.active and port.rate_gbps:
-            rates[port.device] = max(rates.get(port.device, 0.0), port.rate_gbps)
+    rates = _rates(rdma)
     for each in crossed.links:
         if outcome := _link(context, topology, each, rates):
             yield outcome
     if not topology.layout.virtual:
         yield from _acs(topology, crossed)
         yield from _iommu(crossed)
+
+
+def starved_devices(context: Context) -> set[str]:
+    """The rails below a link that `pcie_link_degraded` reports."""
+    topology, rdma = context.facts.get(TOPOLOGY), context.facts.get(RDMA)
+    if topology is None or rdma is None:
+        return set()
+    rates = _rates(rdma)
+    slow = [each for each in routes(context).links if isinstance(_link(context, topology, each, rates), Finding)]
+    return {nic.name for each in slow for nic in each.nics}
+
+
+def _rates(rdma: RdmaFacts) -> dict[str, float]:
+    rates: dict[str, float] = {}
+    for port in rdma.active.values():
+        rates[port.device] = max(rates.get(port.device, 0.0), port.rate_gbps or 0.0)
+    return rates
 
 
 def _link(context: Context, topology: TopologyFacts, each: Crossed, rates: dict[str, float]) -> Finding | Blind | None:
@@ -95,7 +109,7 @@ def _slow(each: Crossed, mode: LinkMode, cause: str, contrast: str) -> Finding:
 
 def _acs(topology: TopologyFacts, crossed: Routes) -> Iterator[Finding | Blind]:
     """One finding for the node: one BIOS setting usually covers every switch."""
-    if not crossed.switch_ports.keys() <= topology.acs.keys():
+    if not crossed.switch_ports.keys() <= topology.acs.keys() or not all(each.placed for each in crossed.endpoints):
         yield ACS_REDIRECT.blind()
     redirecting = {port: bits for port in crossed.switch_ports if (bits := acs_redirects(topology.acs.get(port, 0)))}
     if redirecting:

@@ -138,7 +138,7 @@ def _seats(layout: Layout) -> dict[str, bool]:
     """A far NIC is left undecided where the GPUs of its NUMA node have no nearer one."""
     beside = [nic for nic in layout.nics if any(nic.beside(gpu) for gpu in layout.gpus)]
     unserved = {gpu.place.numa for gpu in layout.gpus} - {nic.place.numa for nic in beside}
-    needless = {nic.address: False for nic in layout.nics if beside and nic.place.numa not in unserved}
+    needless = {nic.address: False for nic in layout.nics if beside and nic.placed and nic.place.numa not in unserved}
     return needless | {nic.address: True for nic in beside}
 
 

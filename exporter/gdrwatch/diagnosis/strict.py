@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.links.ports import is_management
 from gdrwatch.diagnosis.links.signs import ERROR_COUNTERS
+from gdrwatch.model.catalogue.pcie import PCIE_LINK_DEGRADED
 from gdrwatch.model.ethtool import ETHTOOL
 from gdrwatch.model.facts import SourceState
 from gdrwatch.model.gdr import Verdict
-from gdrwatch.model.gpu import GPU
+from gdrwatch.model.gpu import GPU, FabricState
 from gdrwatch.model.host import HOST
+from gdrwatch.model.nvlink import NVLINK_HISTORY
+from gdrwatch.model.pcie_paths import links_above
 from gdrwatch.model.rdma import PORT_HISTORY, RDMA, Port
 from gdrwatch.model.report import Report
 from gdrwatch.model.text import listed
+from gdrwatch.model.topology import PORT_ROLES, TOPOLOGY, Role
 
 _NO_ANSWER = (SourceState.PENDING, SourceState.FAILED, SourceState.TIMED_OUT)
 
@@ -28,7 +32,8 @@ def rate_notes(report: Report) -> tuple[str, ...]:
 def unknowns(report: Report, config: Config) -> tuple[str, ...]:
     """One line each. What the operator switched off, excluded or accepted is not unknown."""
     rules = (f"the rule {name} failed" for name in report.failed_rules)
-    return (*rules, *_unread(report), *_uncounted(report, config), *_ports(report, config), *_verdicts(report))
+    hardware = (*_uncounted(report, config), *_ports(report, config), *_pcie_links(report), *_nvlinks(report))
+    return (*rules, *_unread(report), *hardware, *_verdicts(report))
 
 
 def _unread(report: Report) -> Iterator[str]:
@@ -83,6 +88,36 @@ def _old_totals(port: Port, report: Report, config: Config) -> list[str]:
     most = {name: getattr(limits, setting) for name, (_, setting) in ERROR_COUNTERS.items()}
     most |= {"link_downed": limits.flaps, "carrier_down_count": limits.flaps + 1}  # a driver starts with one
     return [f"{name} {value}" for name, value in counters if name in most and value >= most[name]]
+
+
+def _pcie_links(report: Report) -> Iterator[str]:
+    topology, roles = report.facts.get(TOPOLOGY), report.history.get(PORT_ROLES).roles
+    if topology is None or topology.layout.virtual:
+        return
+    layout = topology.layout
+    rails = {name.rpartition("/")[0] for name, role in roles.items() if role is Role.COMPUTE}
+    judged = {finding.subject for finding in report.findings if finding.id == PCIE_LINK_DEGRADED.id}
+    for end in (*(gpu for gpu in layout.gpus if not gpu.c2c), *(nic for nic in layout.nics if nic.name in rails)):
+        mode, best = topology.links.get(end.address), links_above(end)[0].best
+        if best is None or end.address in judged:
+            continue
+        if mode is None:
+            yield f"{end.name}: its PCIe link cannot be read"
+        elif end in layout.gpus and mode.width < best.width:
+            yield f"{end.name} uses {mode.width} of {best.width} PCIe lanes: saving power, or broken? Check under load"
+
+
+def _nvlinks(report: Report) -> Iterator[str]:
+    """History cannot know of a link that never came up, but GPUs behind NVSwitches all have as many."""
+    facts, was_up = report.facts.get(GPU), report.history.get(NVLINK_HISTORY).was_up
+    gpus = [gpu for gpu in (facts.gpus if facts else ()) if gpu.fabric is FabricState.READY and not gpu.mig]
+    counts = [sum((gpu.nvlinks or {}).values()) for gpu in gpus]
+    for gpu, count in zip(gpus, counts, strict=True):
+        seen = was_up.get(gpu.pci_address or "")
+        if gpu.nvlinks is None:
+            yield f"GPU {gpu.index}: its NVLinks cannot be read"
+        elif count < max(counts) and not (seen and seen.accepted):
+            yield f"GPU {gpu.index} has {count} NVLinks up, and another {max(counts)}. If meant, run gdrwatch accept"
 
 
 def _verdicts(report: Report) -> Iterator[str]:

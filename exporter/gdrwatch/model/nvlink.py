@@ -8,6 +8,7 @@ from gdrwatch.model.history import Memory
 class SeenLinks(Struct, frozen=True):
     uuid: str | None  # another GPU in the same slot starts afresh
     links: tuple[int, ...]
+    accepted: bool = False  # their number is right, whatever the other GPUs have
 
 
 class NvlinkHistory(Struct, frozen=True):

@@ -67,6 +67,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     name: str  # GPU0, in the order of PCI addresses, or mlx5_0
     chain: tuple[Function, ...]  # from the root port down to the device itself
     place: Place  # as NCCL sees it: the topology file's word outranks sysfs
+    placed: bool = True  # False where sysfs hides the bridges above it, and `place` says nothing of distance
     gdr: bool | None = None  # what the topology file dictates
     iommu: str | None = None  # the type of its IOMMU group
     c2c: bool = False  # a GPU that reaches its CPU over NVLink-C2C
@@ -78,6 +79,9 @@ class Endpoint(Struct, frozen=True, kw_only=True):
 
     def distance(self, other: "Endpoint") -> Distance:
         return self.place.distance(other.place)
+
+    def distance_name(self, other: "Endpoint") -> str | None:
+        return self.distance(other).name if self.placed and other.placed else None
 
     def beside(self, other: "Endpoint") -> bool:
         """Whether the two can talk without the CPU."""

@@ -18,7 +18,7 @@ def matrix_rows(report: Report) -> Iterator[list[object]]:
     gpus, roles = topology.layout.gpus, report.history.get(PORT_ROLES).roles
     yield [cell(title, "dim") for title in ("", *(gpu.name for gpu in gpus), "NUMA", "role")]
     for nic in topology.layout.nics:
-        distances = [cell(nic.distance(gpu).name, "green" if nic.beside(gpu) else "dim") for gpu in gpus]
+        distances = [cell(nic.distance_name(gpu) or "?", "green" if nic.beside(gpu) else "dim") for gpu in gpus]
         own = dict.fromkeys(role for port, role in roles.items() if port.rpartition("/")[0] == nic.name)
         yield [nic.name, *distances, nic.place.numa, listed(own) or None]
     yield [cell("NUMA", "dim"), *(gpu.place.numa for gpu in gpus)]

@@ -7,9 +7,11 @@ from gdrwatch.config.schema import GpuConfig
 from gdrwatch.model.facts import AbsentError, Facts, Sample, SourceError
 from gdrwatch.model.gpu import GpuFacts, NvmlAnswer
 from gdrwatch.model.host import HOST
+from gdrwatch.model.kmsg import KMSG, EventKind
 from gdrwatch.system.helper import Helper, HelperError
 
 _SURVEY_INTERVALS = 6  # NVLinks take a call each, so they are asked about seldom
+_XIDS = (EventKind.XID, EventKind.SXID)  # a link that fails logs one, which brings the next survey forward
 
 
 class GpuSource:
@@ -18,10 +20,13 @@ class GpuSource:
         self._helper = Helper("gdrwatch.workers.nvml")
         self._survey_period = (_SURVEY_INTERVALS - 0.5) * config.interval
         self._survey_due = -math.inf
+        self._last_xid: int | None = None
 
     def read(self, facts: Facts) -> Sample[GpuFacts]:
-        if survey := time.monotonic() >= self._survey_due:
-            self._survey_due = time.monotonic() + self._survey_period
+        log = facts.get(KMSG)
+        last_xid = max((t.sequences[-1] for t in (log.tallies if log else ()) if t.latest.kind in _XIDS), default=None)
+        if survey := time.monotonic() >= self._survey_due or last_xid != self._last_xid:
+            self._survey_due, self._last_xid = time.monotonic() + self._survey_period, last_xid
         try:
             answer = self._helper.ask(survey, NvmlAnswer, self._timeout)
         except HelperError as error:

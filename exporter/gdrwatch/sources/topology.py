@@ -8,6 +8,7 @@ from gdrwatch.model.facts import Facts, Sample
 from gdrwatch.model.host import HOST
 from gdrwatch.model.nccl import LIBRARIES
 from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.text import listed
 from gdrwatch.model.topology import DEFAULT_TOPOLOGY_FILE, Layout, TopologyFacts
 from gdrwatch.sources.pci.layout import Survey, is_virtual
 from gdrwatch.sources.pci.state import StateReader
@@ -51,7 +52,7 @@ class TopologySource:
         self._readings += 1
         layout = found.layout
         absent = "" if layout.gpus or layout.nics else "no NVIDIA GPU or RDMA device on the PCI bus"
-        return Sample(found, self._file_gaps(layout) + self._state.gaps, absent=absent)
+        return Sample(found, self._file_gaps(layout) + _place_gaps(layout) + self._state.gaps, absent=absent)
 
     def close(self) -> None:
         """It holds nothing."""
@@ -98,3 +99,10 @@ class TopologySource:
             file_error=error,
         )
         return StateReader(self._fs, layout, survey.folders, self._devices)
+
+
+def _place_gaps(layout: Layout) -> tuple[str, ...]:
+    names = [each.name for each in layout.gpus + layout.nics if not each.placed]
+    if not (names and layout.gpus and layout.nics):
+        return ()
+    return (f"sysfs does not show the bridges above {listed(names)}, so distance and ACS are not known",)

@@ -19,11 +19,12 @@ def hardware(facts: Facts) -> Values:
 
 
 def _rdma(rdma: RdmaFacts) -> Values:
-    names = [device.name for device in rdma.devices if not device.virtual_function] + [*rdma.unread, *rdma.excluded]
+    adapters = [device for device in rdma.devices if not device.virtual_function]
+    names = [device.name for device in adapters] + [*rdma.unread, *rdma.excluded]
     yield Item(Aspect.RDMA, "RDMA devices"), ", ".join(sorted(set(names))) or NONE
-    for device in rdma.devices:
+    for device in adapters:
         yield Item(Aspect.RDMA, "board", device.name), device.board_id
-    for port in rdma.ports:
+    for port in (port for device in adapters for port in device.ports):
         yield Item(Aspect.RDMA, "state", port.name), None if port.state is None else port.state_name
         yield Item(Aspect.RDMA, "link layer", port.name), port.link_layer
         if port.active:
@@ -60,7 +61,7 @@ def _pcie(topology: TopologyFacts) -> Values:
     for nic in layout.nics:
         yield Item(Aspect.PCIE, "PCIe link", nic.name), text(topology.links.get(nic.address))
         if closest := nearest(nic, layout.gpus):
-            yield Item(Aspect.PCIE, "distance to a GPU", nic.name), nic.distance(closest[0]).name
+            yield Item(Aspect.PCIE, "distance to a GPU", nic.name), nic.distance_name(closest[0])
 
 
 def _switch(on: bool | None) -> str | None:

@@ -17,7 +17,8 @@ def software(facts: Facts) -> Values:
         yield from _host(host, complete=not facts.reading(HOST).gaps)
     if rdma := facts.get(RDMA):
         for device in rdma.devices:
-            yield Item(Aspect.FIRMWARE, "firmware", device.name), device.firmware
+            if not device.virtual_function:  # they repeat their adapter's, and are enough to fill the history
+                yield Item(Aspect.FIRMWARE, "firmware", device.name), device.firmware
     if libraries := facts.get(LIBRARIES):
         yield from _nccl(libraries)
     if sshd := facts.get(SSHD):

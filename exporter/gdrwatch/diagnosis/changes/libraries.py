@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from gdrwatch.diagnosis.gdr.distance import refine
 from gdrwatch.diagnosis.gdr.fingerprints import of_settings
 from gdrwatch.diagnosis.gdr.host import assess_host
 from gdrwatch.diagnosis.gdr.prediction import Case, Prediction, predict
@@ -16,7 +17,7 @@ from gdrwatch.model.findings import Blind, Finding
 from gdrwatch.model.gdr import GdrCause, Verdict
 from gdrwatch.model.host import HOST
 from gdrwatch.model.nccl import GDR_SETTINGS, JOBS, LIBRARIES, Library, Origin, version_text
-from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.rdma import PORT_HISTORY, RDMA
 from gdrwatch.model.times import rfc3339
 
 MAX_LIBRARIES = 32
@@ -72,7 +73,7 @@ def _predict(seen: SeenLibrary, context: Context) -> tuple[Case, Prediction]:
     readable = facts.known(LIBRARIES) and not (installed and installed.settings_error)
     settings = (installed.settings if installed else {}) | seen.settings if readable else None
     case = Case(library=seen.library, plugin=seen.plugin, settings=settings, host=facts.get(HOST), rdma=facts.get(RDMA))
-    return case, predict(case)
+    return case, refine(context, case, predict(case))
 
 
 def _judge(context: Context) -> Iterator[Finding | Blind]:
@@ -90,13 +91,21 @@ def _judge(context: Context) -> Iterator[Finding | Blind]:
     for seen in past:
         subject = f"nccl-{version_text(seen.library.version)}"
         case, prediction = _predict(seen, context)
-        # Sockets come from ports that are down, which says nothing about the library.
-        if prediction.blind or prediction.cause is GdrCause.SOCKET_FALLBACK or _key(seen) in in_use:
+        # Sockets and far NICs may come from ports that are down, which says nothing about the library.
+        by_ports = prediction.cause is GdrCause.SOCKET_FALLBACK or (
+            prediction.cause is GdrCause.NIC_TOO_FAR and _lacks_a_rail(context)
+        )
+        if prediction.blind or by_ports or _key(seen) in in_use:
             if prediction.verdict is not Verdict.ENABLED:
                 yield GDR_AT_RISK.blind(subject)
         elif prediction.verdict is Verdict.DISABLED and (seen.settings or _traits(seen.library) not in given):
             findings.setdefault(subject, _finding(subject, seen, case, prediction))
     yield from findings.values()
+
+
+def _lacks_a_rail(context: Context) -> bool:
+    active = {port.name for port in active_rails(context)}
+    return any(seen.rail and name not in active for name, seen in context.history.get(PORT_HISTORY).was_up.items())
 
 
 def _finding(subject: str, seen: SeenLibrary, case: Case, prediction: Prediction) -> Finding:

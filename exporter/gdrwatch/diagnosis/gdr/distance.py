@@ -32,7 +32,8 @@ def refine(context: Context, case: Case, prediction: Prediction) -> Prediction:
     if not layout.gpus or not nics or not _same_file(case, layout):
         return prediction
     prediction = _as_dictated(case, layout, nics, prediction)
-    if prediction.verdict is Verdict.DISABLED or _reach(layout, nics, *_limit(case)):
+    placed = all(each.placed for each in layout.gpus + nics)
+    if prediction.verdict is Verdict.DISABLED or not placed or _reach(layout, nics, *_limit(case)):
         return prediction
     if case.decider is not case.library and layout.virtual and layout.file is None:
         reason = f"sysfs shows no NIC near a GPU, but the net plugin {case.decider.path} may bring a topology file"

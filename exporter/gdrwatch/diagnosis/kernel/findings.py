@@ -13,8 +13,8 @@ from gdrwatch.model.facts import SourceState
 from gdrwatch.model.findings import Blind, Finding, Severity
 from gdrwatch.model.gpu import GPU, Gpu
 from gdrwatch.model.host import HOST
-from gdrwatch.model.kmsg import KERNEL_HISTORY, KMSG, EventKind, Fault, Tally
-from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.kmsg import KERNEL_HISTORY, KMSG, Event, EventKind, Fault, Tally
+from gdrwatch.model.rdma import PORT_HISTORY, RDMA
 
 _KINDS = (GPU_ERROR, NVSWITCH_ERROR, NIC_ERROR, IOMMU_FAULT)
 _NIC_FAULTS = {
@@ -50,6 +50,15 @@ def _judge(context: Context) -> Iterator[Finding | Blind]:
     yield from _gpus(context, log)
     yield from _switches(log)
     yield from _adapters(context, log)
+
+
+def gpus_off_the_bus(context: Context) -> set[str]:
+    """The addresses of the GPUs that `gpu_error` pages for as fallen off the bus."""
+    return {
+        outcome.subject
+        for outcome in _judge(context)
+        if isinstance(outcome, Finding) and (outcome.cause, outcome.severity) == (OFF_THE_BUS.cause, Severity.CRITICAL)
+    }
 
 
 def _gpus(context: Context, log: _Log) -> Iterator[Finding | Blind]:
@@ -119,15 +128,14 @@ def _adapters(context: Context, log: _Log) -> Iterator[Finding | Blind]:
     facts = context.facts
     if not (facts.known(RDMA) and facts.known(HOST)):
         yield from (NIC_ERROR.blind(), IOMMU_FAULT.blind())
-    rdma, host = facts.get(RDMA), facts.get(HOST)
+    host = facts.get(HOST)
     names = {address: name for name, address in context.history.get(KERNEL_HISTORY).addresses.items()}
-    rails = {port.device for port in compute_rails(context)}
-    not_rails = {device.name for device in rdma.devices} - rails if rdma else set()
     for tally in tallies:
         address, name = tally.latest.address, names.get(tally.latest.address)
         who = f"{name} ({address})" if name else f"The adapter at {address}" if address else "An mlx5 adapter"
-        severity = Severity.INFO if name in not_rails else Severity.WARNING
-        evidence = [quoted(tally), *([f"no warning: {name} is not a compute rail"] if name in not_rails else [])]
+        excuse = _excuse(context, tally.latest, name)
+        severity = Severity.INFO if excuse else Severity.WARNING
+        evidence = [quoted(tally), *([f"no warning: {excuse}"] if excuse else [])]
         if tally.latest.kind is not EventKind.IOMMU_FAULT:
             cause, meaning = _NIC_FAULTS[tally.latest.kind]
             yield NIC_ERROR.found(
@@ -136,6 +144,20 @@ def _adapters(context: Context, log: _Log) -> Iterator[Finding | Blind]:
         elif name or (host and address in host.gpu_addresses):
             summary = f"The IOMMU blocked a transfer by {who if name else f'the GPU at {address}'}."
             yield IOMMU_FAULT.found(address, summary, evidence, cause="dma_blocked", severity=severity, address=address)
+
+
+def _excuse(context: Context, event: Event, name: str | None) -> str | None:
+    """Why a line about an adapter is only noted."""
+    rdma = context.facts.get(RDMA)
+    if name and rdma and name not in rdma.unread:
+        listed = [device.name for device in rdma.devices if device.pci_address == event.address]
+        was_up = context.history.get(PORT_HISTORY).was_up.values()
+        was_rail = not listed and any(seen.rail and seen.pci_address == event.address for seen in was_up)
+        if not was_rail and not any(port.device in listed for port in compute_rails(context)):
+            return f"{name} is not a compute rail"
+    if event.kind is EventKind.MLX5_INSUFFICIENT_POWER:
+        return "many sound boards advertise too little, and log this at every boot"
+    return None
 
 
 RULE = Rule("kernel_log", _KINDS, _judge)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from gdrwatch.diagnosis.kernel.findings import gpus_off_the_bus
 from gdrwatch.diagnosis.rules import Amendment, Context, Recorder, Rule
 from gdrwatch.model.catalogue.kernel import NVLINK_DOWN, NVLINK_FABRIC_DOWN
 from gdrwatch.model.findings import Blind, Finding, Severity
@@ -19,19 +22,21 @@ def _remember(history: NvlinkHistory, context: Context) -> NvlinkHistory:
         if gpu.pci_address and gpu.uuid and gpu.nvlinks is not None:
             before = was_up.pop(gpu.pci_address, None)
             links = {link for link, up in gpu.nvlinks.items() if up}
-            links.update(before.links if before and before.uuid == gpu.uuid else ())
-            if links:
-                was_up[gpu.pci_address] = SeenLinks(gpu.uuid, tuple(sorted(links)))
+            if before is None or before.uuid != gpu.uuid:
+                before = SeenLinks(gpu.uuid, ())
+            if links or before.links:
+                was_up[gpu.pci_address] = replace(before, links=tuple(sorted(links.union(before.links))))
     return NvlinkHistory(was_up)
 
 
 def _accept(history: NvlinkHistory, _request: None, context: Context) -> tuple[NvlinkHistory, str]:
-    """The message is empty when nothing changes."""
+    """The message is empty on a node that has never had an NVLink."""
     if not context.facts.known(GPU):
         return history, "NVML cannot be read, so the same NVLinks are expected as before." if history.was_up else ""
-    accepted = _remember(NvlinkHistory(), context)
-    links = counted(sum(len(seen.links) for seen in accepted.was_up.values()), "NVLink")
-    return accepted, "" if accepted == history else f"Accepted {links}."
+    today = _remember(NvlinkHistory(), context).was_up
+    accepted = NvlinkHistory({address: replace(seen, accepted=True) for address, seen in today.items()})
+    links = counted(sum(len(seen.links) for seen in today.values()), "NVLink")
+    return accepted, f"Accepted {links}." if today or history.was_up else ""
 
 
 def _judge(context: Context) -> Iterator[Finding | Blind]:
@@ -50,6 +55,10 @@ def _judge(context: Context) -> Iterator[Finding | Blind]:
         elif gpu.mig or (any_mig and gpu.fabric is not FabricState.READY):
             continue
         elif down := [link for link in seen.links if not gpu.nvlinks.get(link)]:
+            # Without a switch, the links to a GPU that is lost end at the others.
+            if gpu.fabric is not FabricState.READY and gpus_off_the_bus(context):
+                yield NVLINK_DOWN.blind(address)
+                continue
             yield NVLINK_DOWN.found(
                 address,
                 f"GPU {gpu.index} ({address}) has lost {len(down)} of its {counted(len(seen.links), 'NVLink')}.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gdrwatch.diagnosis.kernel.findings import gpus_off_the_bus
 from gdrwatch.diagnosis.rules import Context, Rule
 from gdrwatch.model.catalogue.rdma import GPUS_MISSING
 from gdrwatch.model.findings import Blind, Finding
@@ -20,7 +21,8 @@ def _judge_gpus(context: Context) -> Iterator[Finding | Blind]:
         yield GPUS_MISSING.blind()
         return
     on_bus = host.gpu_addresses if host else ()
-    count, evidence = len(on_bus), [f"on the PCI bus: {listed(on_bus, 16) or 'none'}"]
+    present: tuple[str | None, ...] = on_bus
+    evidence = [f"on the PCI bus: {listed(on_bus, 16) or 'none'}"]
     if gone := [address for address in before if address not in on_bus]:
         evidence.append(f"there before, and not now: {listed(gone, 16)}")
     if expected is None:
@@ -29,11 +31,16 @@ def _judge_gpus(context: Context) -> Iterator[Finding | Blind]:
     else:
         cause, wanted, whose = "fewer_than_expected", expected, "expect.gpus asks for"
         if nvml is not None:
-            count = len(nvml.gpus)
-            evidence.append(f"NVML lists {count}")
-        elif count >= wanted and context.facts.reading(GPU).faulty:
+            present = tuple(gpu.pci_address for gpu in nvml.gpus)
+            evidence.append(f"NVML lists {len(present)}")
+        elif len(present) >= wanted and context.facts.reading(GPU).faulty:
             yield GPUS_MISSING.blind()
-    if count < wanted:
+    count = len(present)
+    if count >= wanted:
+        return
+    if count + len(gpus_off_the_bus(context).difference(present)) >= wanted:
+        yield GPUS_MISSING.blind()  # `gpu_error` pages for each, and says more
+    else:
         yield GPUS_MISSING.found(
             "gpus", f"The node has {counted(count, 'GPU')}, but {whose} {wanted}.", evidence, cause=cause
         )

@@ -28,6 +28,10 @@ def is_hidden(name: str, seen: SeenPort, rdma: RdmaFacts) -> bool:
     return device in rdma.unread or device in rdma.excluded or seen.pci_address in rdma.lent
 
 
+def is_booting(rdma: RdmaFacts, context: Context) -> bool:
+    return rdma.uptime is not None and rdma.uptime < context.config.links.boot_grace
+
+
 def _remember_ports(history: PortHistory, context: Context) -> PortHistory:
     rdma = context.facts.get(RDMA)
     if rdma is None:
@@ -59,23 +63,34 @@ def _followed(was_up: dict[str, SeenPort], rdma: RdmaFacts) -> dict[str, SeenPor
             seen = replace(seen, drops=(), symptoms=())
         followed[name] = replace(seen, guid=now.guid, pci_address=now.pci_address)
 
+    # A virtual function shows its adapter's rate, and may take a name that is free, but replaces no adapter.
     for key in _KEYS:
         names = _unique(new, key)
         for value, old_name in _unique(old, key).items():
-            if value in names:
+            if value in names and old[old_name].transient == new[names[value]].transient:
                 carry(old_name, names[value])
+    old = {name: seen for name, seen in old.items() if not _joined_a_bond(seen, rdma)}
     for old_name, seen in list(old.items()):
         if is_hidden(old_name, seen, rdma):
             continue
         # A replacement in another slot, or a virtual machine on another host, has nothing in common but its rate.
-        for name in new:
-            if name in rdma.active and rdma.active[name].rate_gbps == seen.rate_gbps:
+        for name in (name for name in new if name in rdma.active and new[name].transient == seen.transient):
+            if rdma.active[name].rate_gbps == seen.rate_gbps:
                 carry(old_name, name)
                 break
     for name, seen in old.items():
         if not seen.transient or is_hidden(name, seen, rdma):
             followed[f"{seen.pci_address or seen.guid}/{_number(name)}" if name in present else name] = seen
     return followed
+
+
+def _joined_a_bond(seen: SeenPort, rdma: RdmaFacts) -> bool:
+    """When an adapter's ports are bonded, the driver replaces their devices with one, on the first function."""
+    return seen.pci_address is not None and any(
+        (device.pci_address or "")[:-1] == seen.pci_address[:-1]
+        and ("_bond_" in device.name or any(port.netdev and port.netdev.members for port in device.ports))
+        for device in rdma.devices
+    )
 
 
 def _number(name: str) -> str:
@@ -102,7 +117,8 @@ def _remember_roles_and_drops(history: PortHistory, context: Context) -> PortHis
     roles = context.history.get(PORT_ROLES).roles
     if any(name in listed and roles.get(name, Role.UNUSED) is Role.UNUSED for name in history.was_up):
         roles = port_roles(context)
-    meters = context.history.get(METERS).ports
+    # Setting up an interface after boot takes its link down, often several times.
+    meters = {} if rdma and is_booting(rdma, context) else context.history.get(METERS).ports
     changed = {}
     for name, seen in history.was_up.items():
         rail = roles[name] is Role.COMPUTE if name in listed else seen.rail

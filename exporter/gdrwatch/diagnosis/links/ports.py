@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from gdrwatch.config.schema import Config
-from gdrwatch.diagnosis.links.history import is_hidden
+from gdrwatch.diagnosis.links.history import is_booting, is_hidden
 from gdrwatch.diagnosis.links.meters import METERS
 from gdrwatch.diagnosis.links.quality import drop_evidence
 from gdrwatch.diagnosis.rules import Context, Rule
@@ -15,11 +15,14 @@ from gdrwatch.model.text import counted
 
 _LINK_UP = 5
 _INIT_OR_ARMED = (2, 3)
+_WITHOUT_MANAGER = ("Ethernet", "Unknown")  # the latter is EFA's link layer
 
 
 def is_management(name: str, config: Config) -> bool:
-    """Whether the operator listed this port's device as such."""
-    device = name.rpartition("/")[0]
+    """Whether the operator listed this port's device as such, or left it out of a list of the rails."""
+    device, rails = name.rpartition("/")[0], config.sources.topology.compute_devices
+    if rails and not any(fnmatchcase(device, pattern) for pattern in rails):
+        return True
     return any(fnmatchcase(device, pattern) for pattern in config.sources.rdma.management_devices)
 
 
@@ -53,13 +56,9 @@ def _judge_ports(context: Context) -> Iterator[Finding | Blind]:
         yield from _shortfall(expected, active, rdma, context)
 
 
-def _is_booting(rdma: RdmaFacts, context: Context) -> bool:
-    return rdma.uptime is not None and rdma.uptime < context.config.links.boot_grace
-
-
 def _weigh(name: str, seen: SeenPort, enough: bool, rdma: RdmaFacts, context: Context) -> tuple[Severity, str]:
     """How much it matters that a port which was active is not, and the words that say so."""
-    if _is_booting(rdma, context) and name not in context.history.get(METERS).up_since_start:
+    if is_booting(rdma, context) and name not in context.history.get(METERS).up_since_start:
         return Severity.INFO, "was active before, but the node has only just booted"
     if seen.transient and not seen.rail:
         return Severity.INFO, "was active before, as a virtual function that a container may have given back"
@@ -83,12 +82,14 @@ def _vanished(name: str, seen: SeenPort, severity: Severity, story: str) -> Find
 
 
 def _awaits_manager(port: Port) -> bool:
-    return port.state in _INIT_OR_ARMED and port.physical_state == _LINK_UP and port.link_layer != "Ethernet"
+    return port.state in _INIT_OR_ARMED and port.physical_state == _LINK_UP and port.link_layer not in _WITHOUT_MANAGER
 
 
 def _may_be_a_rail(port: Port, rdma: RdmaFacts, context: Context) -> bool:
     """A port in INIT has trained, so its rate is real."""
-    if not _awaits_manager(port) or is_management(port.name, context.config) or _is_booting(rdma, context):
+    if not _awaits_manager(port) or is_management(port.name, context.config) or is_booting(rdma, context):
+        return False
+    if rdma.by_name[port.name][0].virtual_function:  # it waits in INIT until it is given a GUID
         return False
     return (port.rate_gbps or 0.0) >= max((other.rate_gbps or 0.0 for other in rdma.ports if other.active), default=0.0)
 
@@ -136,7 +137,7 @@ def _shortfall(expected: int, active: list[str], rdma: RdmaFacts, context: Conte
         f"The node has {counted(len(active), 'active rail')}, and expect.rails asks for {expected}.",
         [f"active rails: {', '.join(active) or 'none'}", *others, *(f"{name} is excluded" for name in rdma.excluded)],
         cause="fewer_than_expected",
-        severity=Severity.INFO if _is_booting(rdma, context) else None,
+        severity=Severity.INFO if is_booting(rdma, context) else None,
     )
 
 

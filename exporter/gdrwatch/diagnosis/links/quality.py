@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gdrwatch.diagnosis.links.history import is_hidden
+from gdrwatch.diagnosis.pcie import starved_devices
 from gdrwatch.diagnosis.rules import Context, Rule
 from gdrwatch.model.catalogue.rdma import RDMA_BOND_DEGRADED, RDMA_ERRORS, RDMA_LINK_DEGRADED, RDMA_LINK_FLAPPING
 from gdrwatch.model.findings import MAX_EVIDENCE_LINES, Blind, Finding, FindingKind, Severity
@@ -48,7 +49,10 @@ def _judge_quality(context: Context) -> Iterator[Finding | Blind]:
 
 
 def unwell_ports(context: Context) -> set[str]:
-    return {outcome.subject for outcome in _judge_quality(context) if isinstance(outcome, Finding)}
+    """Those with a finding of their own, or of their PCIe link's, that would explain congestion or little traffic."""
+    rdma, starved = context.facts.get(RDMA), starved_devices(context)
+    unwell = {outcome.subject for outcome in _judge_quality(context) if isinstance(outcome, Finding)}
+    return unwell.union(port.name for port in (rdma.ports if rdma else ()) if port.device in starved)
 
 
 def drop_evidence(seen: SeenPort) -> list[str]:

@@ -42,7 +42,7 @@ def _layout(report: Report) -> Iterator[Metric]:
             "device": each.name,
             "address": each.address,
             "numa_node": "" if each.place.numa is None else str(each.place.numa),
-            "distance": each.distance(near[0]).name if (near := nearest(each, others)) else "",
+            "distance": (each.distance_name(near[0]) or "") if (near := nearest(each, others)) else "",
         }
         for side, others in ((layout.gpus, layout.nics), (layout.nics, layout.gpus))
         for each in side

@@ -16,7 +16,8 @@ _DEVICES = "/sys/bus/pci/devices"
 _ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _NVIDIA = "0x10de"
 _GPU_CLASSES = ("0x0300", "0x0302")
-_C2C_GPUS = ("0x2342", "0x2348", "0x2941", "0x31c2")  # GH200 twice, GB200, GB300
+_C2C_GPUS = re.compile(r"0x(?:(?:23|29)[4-7].|31[c-f].|31a1)")  # the driver's ranges for GH200, GB200 and GB300
+_SLOT_NAME = re.compile(rf"^PCI_SLOT_NAME=({_ADDRESS.pattern})", re.MULTILINE)
 _MOST_SLOTS = 4
 _HYPERVISORS = re.compile(r"QEMU|KVM|VMware|Xen|OpenStack|Virtual Machine|Google Compute|Amazon EC2(?!.*metal)")
 
@@ -48,7 +49,8 @@ class Survey:
             is_gpu = (fs.optional(f"{link}/class") or "").startswith(_GPU_CLASSES)
             if is_gpu and (gpu := self._endpoint(f"GPU{len(found)}", link, address)):
                 on_grace = len(gpu.chain) == 2 and gpu.chain[0].vendor == _NVIDIA
-                found.append(replace(gpu, c2c=on_grace or fs.optional(f"{link}/device") in _C2C_GPUS))
+                c2c = on_grace or bool(_C2C_GPUS.fullmatch(fs.optional(f"{link}/device") or ""))
+                found.append(replace(gpu, c2c=c2c))
         return tuple(found)
 
     def nics(self, names: Iterable[str]) -> tuple[Endpoint, ...]:
@@ -64,22 +66,34 @@ class Survey:
         while steps and not _ADDRESS.fullmatch(steps[-1]):  # a subfunction lies below its PCI function
             steps.pop()
         if not steps:
-            return None
+            return self._copied(name, link)
         top = len(steps) - len(list(takewhile(_ADDRESS.fullmatch, reversed(steps))))
         folder = "/".join(steps)
-        numa = self._fs.optional(f"{folder}/numa_node") or ""
         # NCCL climbs two bridges at a time: a switch is its upstream port.
-        place = Place(int(numa) if numa.isdecimal() else None, tuple(steps[top:-1][-2::-2][::-1]), steps[top - 1])
+        place = Place(self._numa(folder), tuple(steps[top:-1][-2::-2][::-1]), steps[top - 1])
+        filed = self._as_filed(place, key, steps[-1])
         return Endpoint(
             name=name,
-            chain=tuple(self._function("/".join(steps[: end + 1])) for end in range(top, len(steps))),
-            place=self._as_filed(place, key, steps[-1]),
+            chain=tuple(self._function(steps[end], "/".join(steps[: end + 1])) for end in range(top, len(steps))),
+            place=filed,
+            placed=filed is not place or "/".join(steps[:-1]) != _DEVICES,
             gdr=self._file.gdr.get(key),
             iommu=self._fs.optional(f"{folder}/iommu_group/type"),
         )
 
-    def _function(self, folder: str) -> Function:
-        address = folder.rpartition("/")[2]
+    def _copied(self, name: str, folder: str) -> Endpoint | None:
+        """In a copy of sysfs that followed its links, an adapter shows its own PCIe link and nothing above it."""
+        if self._fs.optional(f"{folder}/current_link_width") is None:
+            return None
+        slot = _SLOT_NAME.search(self._fs.optional(f"{folder}/uevent") or "")
+        function = self._function(slot[1] if slot else f"{name}/device", folder)
+        return Endpoint(name=name, chain=(function,), place=Place(self._numa(folder)), placed=False)
+
+    def _numa(self, folder: str) -> int | None:
+        text = self._fs.optional(f"{folder}/numa_node") or ""
+        return int(text) if text.isdecimal() else None
+
+    def _function(self, address: str, folder: str) -> Function:
         if address not in self._functions:
             read = self._fs.optional
             best = parse_link(read(f"{folder}/max_link_speed"), read(f"{folder}/max_link_width"))
