@@ -12,6 +12,7 @@ groups:
           (gdrwatch:silence:until_timestamp_seconds > time() unless on (job, cluster, instance) gdrwatch_build_info)
 
       # A failed scrape is not a recovery: a finding stays until its node answers again or is no longer a target.
+      # Nor is a reboot: the grace after boot holds back only what is new.
       - record: gdrwatch:finding:node
         expr: |-
           (
@@ -20,6 +21,8 @@ groups:
             (gdrwatch:finding:node and on (job, cluster, instance) up == 0)
           )
           unless on (job, cluster, instance) gdrwatch:silence:until_timestamp_seconds
+          or
+          (gdrwatch:finding:node and on (job, cluster, instance) gdrwatch_boot_grace == 1)
 
       # A job is one series, which counts its nodes. A process group's or a guest sshd's name holds on one node only.
       - record: gdrwatch:finding:nodes

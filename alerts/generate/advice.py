@@ -4,13 +4,6 @@ import string
 
 from gdrwatch.model.findings import Advice, FindingKind, Severity
 
-# Prints the evidence, and the advice with its values.
-CHECK = "sudo gdrwatch check"
-
-
-def alert_name(kind: FindingKind) -> str:
-    return "Gdrwatch" + "".join(word.capitalize() for word in kind.id.split("_"))
-
 
 def is_raised(kind: FindingKind) -> bool:
     """A bandwidth drop is confirmed before it is exported, so it pages even if the daemon never calls it critical."""

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
-from alerts.generate.advice import CHECK, alert_name, by_cause, fields, filled, is_raised, remedy
+from alerts.generate.advice import by_cause, fields, filled, is_raised, remedy
 from alerts.generate.rules import NO_ADVICE
 from alerts.generate.yaml_text import NOTICE, dump
+from gdrwatch.alerting.alertmanager.notices import alert_name
+from gdrwatch.alerting.origin import CHECK
 from gdrwatch.model.findings import Advice, FindingKind, Scope, Severity
 
 _NODE = {"job": "gdrwatch", "instance": "gpu01:9400"}
@@ -37,7 +39,7 @@ def _alert(kind: FindingKind, cause: str, advice: Advice) -> dict[str, object]:
             "description": kind.meaning,
             "command": command or CHECK,
             "fix": remedy(advice),
-            "runbook_url": f"docs/runbooks/{alert_name(kind)}.md",
+            "runbook_url": f"docs/runbooks/{alert_name(kind.id)}.md",
         },
     }
 
@@ -54,7 +56,7 @@ def _fires(kinds: list[FindingKind]) -> dict[str, object]:
             _series("gdrwatch_finding", _labels(kind, cause), "1 stale") for kind in kinds for cause in _causes(kind)
         ],
         "alert_rule_test": [
-            {"eval_time": moment, "alertname": alert_name(kind), "exp_alerts": alerts}
+            {"eval_time": moment, "alertname": alert_name(kind.id), "exp_alerts": alerts}
             for kind in kinds
             for moment, alerts in (("0s", [_alert(kind, *entry) for entry in _causes(kind).items()]), ("10s", []))
         ],
@@ -74,7 +76,7 @@ def _stays_quiet(kinds: list[FindingKind]) -> dict[str, object]:
                 for change in ({"severity": "info"}, silenced)
             ),
         ],
-        "alert_rule_test": [{"eval_time": "0s", "alertname": alert_name(kind), "exp_alerts": []} for kind in kinds],
+        "alert_rule_test": [{"eval_time": "0s", "alertname": alert_name(kind.id), "exp_alerts": []} for kind in kinds],
     }
 
 

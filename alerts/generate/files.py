@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from alerts.generate.advice import alert_name
 from alerts.generate.cases import case_file
 from alerts.generate.profiles import profiles
 from alerts.generate.rules import rule_file
 from alerts.generate.runbooks import MARK, index, runbook
+from gdrwatch.alerting.alertmanager.notices import alert_name
 from gdrwatch.model.findings import FindingKind
 
 
@@ -17,7 +17,7 @@ def generated_files(project: Path, catalogue: Iterable[FindingKind]) -> dict[Pat
     alerts, runbooks = project / "alerts", project / "docs" / "runbooks"
     present = {path.stem: path.read_text() for path in runbooks.glob("Gdrwatch*.md")}
     written = {name: page for name, page in present.items() if MARK not in page}
-    derived = {alert_name(kind): runbook(kind) for kind in kinds}
+    derived = {alert_name(kind.id): runbook(kind) for kind in kinds}
     if clash := written.keys() & derived.keys():
         raise ValueError(f"a finding's alert has the name of another rule: {', '.join(sorted(clash))}")
     return {

@@ -3,8 +3,10 @@
 import textwrap
 from collections.abc import Iterable
 
-from alerts.generate.advice import CHECK, alert_name, by_cause, fields, filled, is_raised, remedy
+from alerts.generate.advice import by_cause, fields, filled, is_raised, remedy
 from alerts.generate.yaml_text import NOTICE, dump
+from gdrwatch.alerting.alertmanager.notices import alert_name
+from gdrwatch.alerting.origin import CHECK
 from gdrwatch.model.findings import Advice, FindingKind
 
 NO_ADVICE = "See the runbook."
@@ -26,6 +28,7 @@ groups:
           (gdrwatch:silence:until_timestamp_seconds > time() unless on (job, cluster, instance) gdrwatch_build_info)
 
       # A failed scrape is not a recovery: a finding stays until its node answers again or is no longer a target.
+      # Nor is a reboot: the grace after boot holds back only what is new.
       - record: gdrwatch:finding:node
         expr: |-
           (
@@ -34,6 +37,8 @@ groups:
             (gdrwatch:finding:node and on (job, cluster, instance) up == 0)
           )
           unless on (job, cluster, instance) gdrwatch:silence:until_timestamp_seconds
+          or
+          (gdrwatch:finding:node and on (job, cluster, instance) gdrwatch_boot_grace == 1)
 
       # A job is one series, which counts its nodes. A process group's or a guest sshd's name holds on one node only.
       - record: gdrwatch:finding:nodes
@@ -89,7 +94,7 @@ def _switch(texts: dict[str, str], otherwise: str) -> str:
 def _rule(kind: FindingKind) -> dict[str, object]:
     causes, general = by_cause(kind), kind.advice.get(None, Advice(fix=NO_ADVICE))
     return {
-        "alert": alert_name(kind),
+        "alert": alert_name(kind.id),
         "expr": f'gdrwatch:finding:nodes{{id="{kind.id}"}}',
         **({"labels": {"severity": "critical"}} if is_raised(kind) else {}),
         "annotations": {
@@ -99,7 +104,7 @@ def _rule(kind: FindingKind) -> dict[str, object]:
             "fix": _switch(
                 {cause: _literal(remedy(advice)) for cause, advice in causes.items()}, _literal(remedy(general))
             ),
-            "runbook_url": f"{_RUNBOOKS}/{alert_name(kind)}.md",
+            "runbook_url": f"{_RUNBOOKS}/{alert_name(kind.id)}.md",
         },
     }
 

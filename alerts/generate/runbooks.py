@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from alerts.generate.advice import CHECK, alert_name, fields, filled, is_raised
+from alerts.generate.advice import fields, filled, is_raised
 from alerts.generate.yaml_text import NOTICE
+from gdrwatch.alerting.alertmanager.notices import alert_name
+from gdrwatch.alerting.origin import CHECK
 from gdrwatch.model.findings import Advice, FindingKind, Scope, Severity
 
 MARK = f"<!-- {NOTICE} -->"
@@ -15,7 +17,7 @@ _WHO_HEARS = {
     Severity.INFO: "It is only a note, and raises no alert unless you raise its severity.",
 }
 _WHOSE = {
-    Scope.NODE: "The fault is the node's and meets every job placed there, unless the alert's `scope` is `job`.",
+    Scope.NODE: "The fault is the node's, unless the alert's `scope` is `job`.",
     Scope.JOB: "It concerns the job that `subject` names. Tell the job's owner; alone it is no reason to drain a node.",
 }
 _RESTART = "Restarting gdrwatch will not help: it reports the finding again for as long as the cause is there."
@@ -57,13 +59,14 @@ def _by_cause(kind: FindingKind, advice: dict[str | None, Advice], part: str) ->
 def runbook(kind: FindingKind) -> str:
     tempting = {cause: advice for cause, advice in kind.advice.items() if advice.wont_help}
     blocks = [
-        f"# {alert_name(kind)}",
+        f"# {alert_name(kind.id)}",
         MARK,
         f"{_prose(kind.title)}.",
         "## Meaning",
         _prose(kind.meaning),
         f"The finding is `{kind.id}`. The alert ends when the daemon sees it gone, not when it loses sight of it.",
         "## Impact",
+        _prose(kind.impact),
         f"{_WHOSE[kind.scope]} {'The alert is critical, and pages.' if is_raised(kind) else _WHO_HEARS[kind.severity]}",
         "## Diagnosis",
         *_diagnosis(kind),

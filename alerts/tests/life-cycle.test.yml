@@ -65,3 +65,22 @@ tests:
         expr: count by (instance) (ALERTS{alertname="GdrwatchGdrDisabled"})
         exp_samples:
           - {labels: '{instance="b"}', value: 1}
+
+  - name: a reboot keeps an open alert open, and its grace holds back a new one
+    interval: 1m
+    input_series:
+      - {series: 'gdrwatch_finding{job="gdrwatch", instance="a", id="gdr_disabled", severity="critical", scope="node", subject="old"}', values: "1 stale 1 1 stale"}
+      - {series: 'gdrwatch_finding{job="gdrwatch", instance="a", id="gdr_disabled", severity="critical", scope="node", subject="new"}', values: "_ _ 1 1 1"}
+      - {series: 'up{job="gdrwatch", instance="a"}', values: "1 0 1 1 1"}
+      - {series: 'gdrwatch_build_info{job="gdrwatch", instance="a"}', values: "1 stale 1 1 1"}
+      - {series: 'gdrwatch_silenced{job="gdrwatch", instance="a"}', values: "0 stale 1 1 0"}
+      - {series: 'gdrwatch_boot_grace{job="gdrwatch", instance="a"}', values: "0 stale 1 1 0"}
+    promql_expr_test:
+      - eval_time: 3m
+        expr: count by (subject) (ALERTS{alertname="GdrwatchGdrDisabled"})
+        exp_samples:
+          - {labels: '{subject="old"}', value: 1}
+      - eval_time: 4m
+        expr: count by (subject) (ALERTS{alertname="GdrwatchGdrDisabled"})
+        exp_samples:
+          - {labels: '{subject="new"}', value: 1}

@@ -7,8 +7,8 @@ import shutil
 import pytest
 import yaml
 
-from alerts.generate.advice import alert_name
 from alerts.generate.files import generated_files
+from gdrwatch.alerting.alertmanager.notices import alert_name
 from gdrwatch.cli.main import COMMANDS
 from gdrwatch.model.catalogue.index import KINDS
 from gdrwatch.model.facts import Facts
@@ -71,7 +71,7 @@ def test_every_finding_alert_and_command_that_is_named_exists():
 
 def test_every_finding_has_a_rule_and_a_panel():
     for kind in KINDS.values():
-        assert f'id="{kind.id}"' in ALERT_RULES[alert_name(kind)]["expr"]
+        assert f'id="{kind.id}"' in ALERT_RULES[alert_name(kind.id)]["expr"]
     for board in ("gdrwatch-fleet", "gdrwatch-node"):
         query = panel_named(board, "Findings")["targets"][0]["expr"]
         assert not re.search(r"\b(id|scope|subject|cause)\s*[=!]", query)
@@ -88,6 +88,11 @@ def test_every_alert_links_to_a_whole_runbook():
         assert "```" in sections["Diagnosis"], name
 
 
+def test_each_findings_runbook_has_an_impact_of_its_own():
+    impacts = {RUNBOOKS[alert_name(name)].split("## Impact\n\n")[1].partition("\n")[0] for name in KINDS}
+    assert len(impacts) == len(KINDS)
+
+
 @pytest.mark.real
 def test_the_queries_in_the_docs_parse(tmp_path):
     queries = [query for path in PAGES for query in re.findall(r"```promql\n(.*?)```", path.read_text(), re.DOTALL)]
@@ -102,7 +107,9 @@ def test_a_new_finding_needs_no_edit_whatever_its_words(tmp_path):
         "odd": Advice(fix='Set "{{{{a}}}}": 50% of <b> # {count:d}', command="awk '{{print $1}}' /x", wont_help="*No*"),
         "port": Advice(fix="Look.", command="mlxlink -d {device:q} -p {number}"),
     }
-    kind = FindingKind(id="new_fault", title="It's {{ new }}", meaning="A: b", severity=Severity.INFO, advice=advice)
+    kind = FindingKind(
+        id="new_fault", title="It's {{ new }}", meaning="A: b", impact="<c>", severity=Severity.INFO, advice=advice
+    )
     shutil.copytree(PROJECT / "docs/runbooks", tmp_path / "docs/runbooks")
     shutil.copytree(ALERTS, tmp_path / "alerts")
     files = generated_files(tmp_path, [kind])

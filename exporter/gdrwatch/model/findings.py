@@ -87,6 +87,7 @@ class FindingKind(Struct, frozen=True, kw_only=True):
     id: str
     title: str
     meaning: str
+    impact: str  # what it costs jobs, and so how soon to act
     severity: Severity  # the worst that it reaches by default
     scope: Scope = Scope.NODE
     hold: float = 15.0  # seconds it must last before the daemon exports it

@@ -10,6 +10,9 @@ RDMA_CONGESTION = FindingKind(
         "A rail with a healthy link spends much of its time paused, or sends many packets twice, so jobs get less "
         "than its rate. ECN marks and InfiniBand transmit wait are normal under load, and are only ever noted."
     ),
+    impact=(
+        "Jobs that cross this rail have slow and uneven steps. Pauses can spread through the switches to other jobs."
+    ),
     severity=Severity.WARNING,
     recovery=15,
     advice={
@@ -70,6 +73,7 @@ ROCE_MTU_SMALL = FindingKind(
         "The interface's MTU is too small for RoCE's 4096-byte packets; 1500 gives 1024 and costs about 5% of the "
         "rate. It warns when other rails of the node have larger packets, and is only noted when all are alike."
     ),
+    impact="A small, steady loss of bandwidth for jobs that use this rail. It can wait for the next maintenance.",
     severity=Severity.WARNING,
     advice={"smaller_than_siblings": _RAISE_MTU, "all_rails": _RAISE_MTU},
 )
@@ -81,6 +85,10 @@ RAIL_IMBALANCE = FindingKind(
         "A job that holds every GPU of the node is moving traffic between nodes, yet a healthy rail carries far less "
         "than the busiest. The job gets only the other rails' bandwidth. If its own NCCL_IB_HCA leaves the rail out, "
         "the finding belongs to the job."
+    ),
+    impact=(
+        "The job pays for a rail that it does not use, and its collectives between nodes take longer. Results stay "
+        "right."
     ),
     severity=Severity.WARNING,
     recovery=15,

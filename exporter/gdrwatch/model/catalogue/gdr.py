@@ -67,6 +67,10 @@ GDR_DISABLED = FindingKind(
         "NCCL copies all network traffic through host memory. Results stay right and the job exits 0, but "
         "collectives between nodes run at about a third of their speed."
     ),
+    impact=(
+        "Every job that spans nodes with this library is slow, on all its nodes, and nothing tells its owner. Jobs on "
+        "one node are not affected. Running jobs stay slow after the fix, until they are restarted."
+    ),
     severity=Severity.CRITICAL,
     advice=_ADVICE,
 )
@@ -75,6 +79,10 @@ GDR_PARTIAL = FindingKind(
     id="gdr_partial",
     title="GPUDirect RDMA is off on some paths",
     meaning="Some hosts or NICs of a job lack GPUDirect RDMA. The slowest path sets the pace of a collective.",
+    impact=(
+        "The whole job runs at the pace of the paths that lack it, so one node can waste the time of all the others. "
+        "Results stay right."
+    ),
     severity=Severity.WARNING,
     advice=_ADVICE,
 )
@@ -83,6 +91,10 @@ NCCL_SOCKET_FALLBACK = FindingKind(
     id="nccl_socket_fallback",
     title="NCCL uses TCP sockets",
     meaning="NCCL does not use the RDMA ports at all, so traffic between nodes goes over TCP.",
+    impact=(
+        "Jobs that span nodes get a small part of the fabric's bandwidth, and may crowd the management network. "
+        "Results stay right."
+    ),
     severity=Severity.CRITICAL,
     advice={
         GdrCause.SOCKET_FALLBACK: Advice(

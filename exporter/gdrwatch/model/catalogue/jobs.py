@@ -8,6 +8,7 @@ JOB_SETUP = FindingKind(
     id="job_setup",
     title="A job is set up in a way that costs speed or safety",
     meaning="The job's variables, limits or libraries make it slower or more fragile than it need be, or do nothing.",
+    impact="Only this job is affected: it may run slower than it could, or fail where it need not. The node is sound.",
     severity=Severity.WARNING,
     scope=Scope.JOB,
     per_cause=True,
@@ -54,6 +55,7 @@ ENV_DRIFT = FindingKind(
         "Ranks must agree on how they communicate. When they do not, the job can hang, crash or quietly take a "
         "slow path."
     ),
+    impact="This job may hang or crawl while it holds all its GPUs. It must be started again to change its settings.",
     severity=Severity.WARNING,
     scope=Scope.JOB,
     advice={

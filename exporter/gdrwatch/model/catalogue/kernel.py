@@ -11,6 +11,10 @@ GPU_ERROR = FindingKind(
         "The NVIDIA driver logged an Xid that points at the GPU or its link, not at an application. Jobs on this "
         "GPU crash or hang, and their ranks on other nodes time out. Xids that applications cause never raise this."
     ),
+    impact=(
+        "The job on this GPU has probably failed or hangs, and holds its other nodes idle. Later jobs may fail too, "
+        "so drain the node."
+    ),
     severity=Severity.CRITICAL,
     hold=0,
     advice={
@@ -53,6 +57,7 @@ NVSWITCH_ERROR = FindingKind(
     id="nvswitch_error",
     title="An NVSwitch reports a fatal error",
     meaning="The NVSwitch driver logged a fatal SXid. Traffic between GPUs through that switch has stopped.",
+    impact="Jobs that use several GPUs of this node hang or crash, and new ones will too. Drain the node.",
     severity=Severity.CRITICAL,
     hold=0,
     advice={
@@ -74,6 +79,7 @@ NIC_ERROR = FindingKind(
         "The mlx5 driver logged that an adapter's firmware stopped answering, that it is too hot, or that its slot "
         "gives too little power. The port may still be up, but the adapter can slow down or shut itself off."
     ),
+    impact="Jobs that use this adapter may slow down now, and fail if it stops. Move them off before that.",
     severity=Severity.WARNING,
     hold=0,
     per_cause=True,
@@ -109,6 +115,7 @@ IOMMU_FAULT = FindingKind(
         "The IOMMU refused a transfer by a GPU or an RDMA adapter. With GPUDirect RDMA that usually means that "
         "transfers between the two are being translated, and NCCL hangs or fails with a protection error."
     ),
+    impact="The transfer was lost, so its job has probably failed or hangs. Others that take the same path will too.",
     severity=Severity.WARNING,
     hold=0,
     advice={
@@ -129,6 +136,10 @@ NVLINK_DOWN = FindingKind(
     meaning=(
         "A GPU has lost NVLinks that were up before. NCCL fails, or moves that GPU's traffic over fewer links or "
         "PCIe, and the slowest GPU sets the pace of the whole job."
+    ),
+    impact=(
+        "Jobs that use several GPUs of this node fail or run slower, and hold back their other nodes. Jobs on one GPU "
+        "are not affected."
     ),
     severity=Severity.CRITICAL,
     hold=180,  # links are down during a GPU reset, and at boot until Fabric Manager has trained them
@@ -160,6 +171,9 @@ NVLINK_FABRIC_DOWN = FindingKind(
     meaning=(
         "GPUs behind NVSwitches must register with Fabric Manager. Until they have, they look healthy in "
         "nvidia-smi, but CUDA fails to start with error 802, 'system not yet initialized'."
+    ),
+    impact=(
+        "No CUDA job can start on these GPUs. The scheduler sees a free node, and may feed it one job after another."
     ),
     severity=Severity.CRITICAL,
     hold=300,  # registering takes minutes after a boot

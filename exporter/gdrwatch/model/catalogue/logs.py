@@ -26,6 +26,10 @@ NCCL_FAILURE = FindingKind(
     id="nccl_failure",
     title="NCCL failed",
     meaning="The job's log holds a fatal NCCL error. This is the first one; those after it are usually its effects.",
+    impact=(
+        "The job has stopped making progress and loses its work since the last checkpoint. Its other ranks may hold "
+        "their GPUs until they time out."
+    ),
     severity=Severity.CRITICAL,
     scope=Scope.JOB,
     hold=0,
@@ -94,6 +98,7 @@ NCCL_VERSION_MISMATCH = FindingKind(
     id="nccl_version_mismatch",
     title="Ranks use different NCCL versions",
     meaning="NCCL needs one version on all ranks. A mix can hang, crash or lose GPUDirect RDMA on some of them.",
+    impact="This job may hang at its start or fail later, and so will each rerun with the same mix.",
     severity=Severity.WARNING,
     scope=Scope.JOB,
     hold=0,
@@ -115,6 +120,9 @@ NCCL_RAIL_UNUSED = FindingKind(
         "No channel in the log runs over this NIC. That is normal for a job on some of a node's GPUs, or for the "
         "log of some of its ranks; otherwise the job is short of bandwidth."
     ),
+    impact=(
+        "None if the job uses part of the node. If it has the whole node, its collectives lack that rail's bandwidth."
+    ),
     severity=Severity.INFO,
     scope=Scope.JOB,
     hold=0,
@@ -133,6 +141,7 @@ GDR_SEND_STAGED = FindingKind(
     id="gdr_send_staged",
     title="Sends go through host memory",
     meaning="Receives use GPUDirect RDMA but sends do not. NCCL chooses that on older GPUs without NVLink.",
+    impact="Usually none: on such GPUs this is the faster way. It uses some of the host's memory bandwidth.",
     severity=Severity.INFO,
     scope=Scope.JOB,
     hold=0,
@@ -143,6 +152,7 @@ THRESHOLD_UNREACHABLE = FindingKind(
     id="threshold_unreachable",
     title="A threshold is beyond the hardware",
     meaning="The bus bandwidth that is demanded is more than the NICs can carry, so a perfect cluster would fail it.",
+    impact="Sound nodes fail the test, and time goes into hunting a fault that is not there. No job is slowed.",
     severity=Severity.WARNING,
     scope=Scope.JOB,
     hold=0,
@@ -158,6 +168,10 @@ THRESHOLD_MISSED = FindingKind(
     id="threshold_missed",
     title="A result is under its threshold",
     meaning="The best bus bandwidth of an nccl-tests run is less than was demanded, and the NICs do not rule it out.",
+    impact=(
+        "The nodes of this run fail the test. Jobs that are bound by this collective will be slower on them than was "
+        "planned."
+    ),
     severity=Severity.WARNING,
     scope=Scope.JOB,
     hold=0,
@@ -176,6 +190,10 @@ NCCL_TESTS_WRONG_VALUES = FindingKind(
     id="nccl_tests_wrong_values",
     title="A collective gave wrong values",
     meaning="nccl-tests received data that differs from what was sent. Training on these nodes may be corrupted.",
+    impact=(
+        "Jobs on these nodes may compute with damaged data and report no error. Keep work off them, and doubt recent "
+        "checkpoints."
+    ),
     severity=Severity.CRITICAL,
     scope=Scope.JOB,
     hold=0,
@@ -194,6 +212,10 @@ NCCL_TESTS_INCOMPLETE = FindingKind(
     id="nccl_tests_incomplete",
     title="An nccl-tests run did not finish",
     meaning="The output has no closing lines: the test hung, was killed or is still running, or the log was cut.",
+    impact=(
+        "The run proves nothing about the sizes that it did not reach. If it hung, real jobs on these nodes may hang "
+        "too."
+    ),
     severity=Severity.WARNING,
     scope=Scope.JOB,
     hold=0,
@@ -204,6 +226,10 @@ PERFTEST_FAILURE = FindingKind(
     id="perftest_failure",
     title="A perftest run failed",
     meaning="ib_write_bw or a sibling stopped with an error. Only a completion error speaks of the fabric itself.",
+    impact=(
+        "The path was not measured, so it is not known to be sound. After a completion error, expect jobs on it to "
+        "fail too."
+    ),
     severity=Severity.WARNING,
     scope=Scope.JOB,
     hold=0,
@@ -245,6 +271,7 @@ STARTUP_STALL = FindingKind(
     id="startup_stall",
     title="A job was silent for long while starting",
     meaning="The job logged nothing for minutes before its first training step, while its GPUs were held.",
+    impact="The job's GPUs do no work for that long, at every start and restart. Training itself is not slowed.",
     severity=Severity.WARNING,
     scope=Scope.JOB,
     advice={

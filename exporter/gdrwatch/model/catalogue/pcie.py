@@ -10,6 +10,10 @@ PCIE_LINK_DEGRADED = FindingKind(
         "its port's rate. Nothing fails, and the port still shows its full rate, but every collective that "
         "includes this node runs at this link's pace. An idle GPU, which slows its link on purpose, is not judged."
     ),
+    impact=(
+        "Jobs that use the GPUs or the NIC behind this link are slow, with no error. Half the lanes, or one "
+        "generation less, halves the link's rate."
+    ),
     severity=Severity.WARNING,
     hold=30,
     recovery=30,
@@ -46,6 +50,10 @@ PCIE_ERRORS = FindingKind(
         "corrected errors or replays. Corrected errors cost only time, but often come before a link retrains "
         "slower or a device falls off the bus."
     ),
+    impact=(
+        "Corrected errors cost jobs little so far. An uncorrectable one can take the device away, and end the job "
+        "that uses it."
+    ),
     severity=Severity.WARNING,
     advice={
         "uncorrectable": Advice(
@@ -74,6 +82,10 @@ ACS_REDIRECT = FindingKind(
         "detours through the CPU. GPUDirect RDMA is then slow, hangs or fails, while NCCL's log still says "
         "GDRDMA. Virtual machines need ACS, and are not judged."
     ),
+    impact=(
+        "Jobs that span nodes are slow, hang or fail here, although GPUDirect RDMA is reported as on. Jobs on one "
+        "node can be slow too."
+    ),
     severity=Severity.WARNING,
     hold=90,  # longer than between two readings of ACS: many sites turn it off in a script after boot
     advice={
@@ -97,6 +109,7 @@ IOMMU_TRANSLATION = FindingKind(
         "CPU or make it fail. It is a risk, not proof of a fault. Virtual machines and Grace systems need "
         "translation, and are not judged."
     ),
+    impact="Perhaps none. If jobs that span nodes are slow or hang here and not elsewhere, suspect this first.",
     severity=Severity.WARNING,
     advice={
         None: Advice(

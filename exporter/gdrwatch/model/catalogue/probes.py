@@ -12,6 +12,10 @@ BANDWIDTH_DROP = FindingKind(
         "own baseline. In loopback this measures the adapter and its PCIe path. Across the fabric it measures the wire "
         "too, and the second run has another peer if there is one. It clears when a later run is fast again."
     ),
+    impact=(
+        "No job was slowed when this was measured, since the node was idle. The next that spans this node and others "
+        "will run at this port's pace."
+    ),
     severity=Severity.WARNING,
     hold=0,
     advice={
@@ -68,6 +72,10 @@ PROBE_FAILED = FindingKind(
         "A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. "
         "One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other. The "
         "exception is a rail that carries nothing to its peers while the node's other rails do."
+    ),
+    impact=(
+        "Jobs that do what the probe does are likely to fail here too. Until it works again, a slow link on this path "
+        "goes unseen."
     ),
     severity=Severity.WARNING,
     hold=0,

@@ -12,6 +12,10 @@ RDMA_PORT_DOWN = FindingKind(
         "start without it and run slower. A management port only warns. A port that was never seen up is only "
         "noted, unless it has a link and waits for a subnet manager, which warns."
     ),
+    impact=(
+        "Jobs that were using the port hang or fail on all their nodes. New ones run with a rail fewer, so keep jobs "
+        "that span nodes off this one."
+    ),
     severity=Severity.CRITICAL,
     recovery=15,
     advice={
@@ -56,6 +60,10 @@ RDMA_LINK_DEGRADED = FindingKind(
         "A port is active at less than the configured rate, its own best rate, or that of the rails like it. "
         "A collective that spans all rails moves at the pace of the slowest."
     ),
+    impact=(
+        "Jobs keep running, but each one that spans this node and others is held to this link's rate. Repair it "
+        "between jobs."
+    ),
     severity=Severity.WARNING,
     recovery=15,
     advice=dict.fromkeys(("slower_than_expected", "slower_than_before", "slower_than_siblings"), _SLOW_LINK),
@@ -67,6 +75,10 @@ RDMA_LINK_FLAPPING = FindingKind(
     meaning=(
         "A link went down and came back several times, by default three in an hour. Each drop can end a job with "
         "'transport retry counter exceeded', although the port looks healthy whenever someone checks."
+    ),
+    impact=(
+        "Any long job that spans this node is likely to die at one of the drops, and lose its work since the last "
+        "checkpoint."
     ),
     severity=Severity.WARNING,
     hold=0,  # the count is the hold; a link that is down half the time would never outlast another
@@ -88,6 +100,9 @@ RDMA_ERRORS = FindingKind(
     meaning=(
         "A port's error counters are rising now; old totals do not count. Damaged and discarded packets are sent "
         "again, which slows every rank of the job, and a failing cable often goes on to drop the link."
+    ),
+    impact=(
+        "Jobs that cross this link have slow and uneven steps. If the errors grow, the link drops and those jobs fail."
     ),
     severity=Severity.WARNING,
     recovery=15,
@@ -120,6 +135,7 @@ RDMA_BOND_DEGRADED = FindingKind(
         "A bonded RoCE port has lost a member. It still shows as active at its usual rate, but has no spare link, "
         "and if the members shared the load it has lost that one's bandwidth."
     ),
+    impact="Jobs keep running, perhaps slower. If the last member fails too, the rail is gone and they fail.",
     severity=Severity.WARNING,
     recovery=15,
     advice={
@@ -138,6 +154,10 @@ RAILS_MISSING = FindingKind(
         "Fewer compute rails are active than expect.rails asks for, and no port that was seen up accounts for it: "
         "a rail has been down, absent or very slow for as long as gdrwatch has known this node."
     ),
+    impact=(
+        "Jobs start normally, but any that spans this node and others runs slower, or fails if it names the missing "
+        "rail."
+    ),
     severity=Severity.CRITICAL,
     recovery=15,
     advice={
@@ -155,6 +175,10 @@ GPUS_MISSING = FindingKind(
     id="gpus_missing",
     title="The node has lost a GPU",
     meaning="The node has fewer GPUs than expect.gpus asks for or, if that is unset, than it had before.",
+    impact=(
+        "A job that held the GPU has failed. Jobs that ask for the whole node will fail here one after another until "
+        "it is drained."
+    ),
     severity=Severity.CRITICAL,
     recovery=15,
     advice={

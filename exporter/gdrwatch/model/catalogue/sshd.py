@@ -25,6 +25,7 @@ SSHD_PRESSURE = FindingKind(
         "Connections that have not logged in hold most of the slots that MaxStartups allows before sshd "
         "starts to drop new ones. Nothing is dropped yet, but the next launch over SSH may tip it over."
     ),
+    impact="None yet, and running jobs are safe. A launch that opens many connections at once may lose some of them.",
     severity=Severity.WARNING,
     recovery=15,
     advice=_ADVICE,
@@ -37,6 +38,10 @@ SSHD_DROPPING = FindingKind(
         "Connections that have not logged in have reached MaxStartups, for a while or in repeated bursts, so "
         "sshd drops new ones at random. mpirun and pdsh fail with 'kex_exchange_identification: Connection "
         "closed by remote host'. The sshd of a user or a container only warns."
+    ),
+    impact=(
+        "Launches over SSH fail at random, and so may your own login: try again. Jobs that are already running are "
+        "not affected."
     ),
     severity=Severity.CRITICAL,
     recovery=15,
