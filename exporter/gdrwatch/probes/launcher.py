@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from gdrwatch.probes.children import Child
 from gdrwatch.probes.failures import SkippedError, UnsupportedError
+from gdrwatch.workers.confinement import can_change_user
 from gdrwatch.workers.probe_protocol import Account, Order, Started, Task
 
 _INHERITED = ("PATH", "LD_LIBRARY_PATH")
@@ -185,7 +186,7 @@ class Launcher:
 
 
 def _account(user: str) -> Account | None:
-    if 0 not in os.getresuid():
+    if 0 not in os.getresuid() and not can_change_user():
         return None
     try:
         entry = pwd.getpwuid(int(user)) if user.isdecimal() else pwd.getpwnam(user)
