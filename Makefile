@@ -3,20 +3,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint components
+.PHONY: run example test lint generate components
 .NOTPARALLEL:
 
 run: .venv/has-runtime
 	exec $(BIN)/gdrwatch serve $(ARGS)
 
+# The example has critical findings, so 2 is the right exit status.
+example: .venv/has-runtime
+	@$(BIN)/gdrwatch check --path.rootfs examples/incident-node || test $$? = 2
+
 test: .venv/has-dev components
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+generate: .venv/has-dev
+	$(BIN)/python -m alerts.generate
+	$(BIN)/python -m alerts.generate.kubernetes
+	$(BIN)/python -m grafana.generate
+	$(BIN)/python -m docs.generate
 
 components: | $(BIN)/pip
 	scripts/components.sh $(BIN)/python

@@ -18,3 +18,16 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"a real-component test was skipped: {report.longrepr[-1]}"
     return report
+
+
+# These look at this machine's own processes, or start ones that the others would take for jobs, so they take turns.
+_WATCH_THE_HOST = {"fabric", "gdr", "jobs", "pauses", "probes", "slurm", "snapshots", "sshd"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Three lanes that run side by side. The lab is one, because its guests boot once."""
+    for item in items:
+        folder = item.path.relative_to(config.rootpath / "tests").parts[0]
+        lane = "lab" if folder == "lab" else "host" if folder in _WATCH_THE_HOST else "other"
+        item.add_marker(pytest.mark.xdist_group(lane))

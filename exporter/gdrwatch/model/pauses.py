@@ -1,6 +1,6 @@
 """Pauses of the probes, and what the commands and the daemon tell each other about them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -26,6 +26,7 @@ class Clocks(Struct, frozen=True):
 class Pause(Struct, frozen=True, kw_only=True):
     """A stored format."""
 
+    version: Literal[1] = 1
     holder: Annotated[str, Meta(pattern=rf"^{HOLDER}\Z")]
     began: Clocks
     seconds: Annotated[float, Meta(gt=0, le=MAX_DAYS * 86400)] | None = None  # None lasts until it is resumed

@@ -1,0 +1,1 @@
+"""Writes the reference pages from the definitions: python -m docs.generate"""
