@@ -92,7 +92,8 @@ def test_two_daemons_compare_two_libraries_and_outlive_a_worker_that_dies_in_ini
         assert daemons[0].value("gdrwatch_peer_requests_total", result="answered") >= 2
     assert {"0 of 4 on 1", "1 of 4 on 0", "2 of 4 on 1", "3 of 4 on 0"} == set(knobs.recorded("rank"))
     variables = knobs.recorded("variable")
-    assert (variables.count("NCCL_ALGO=Ring"), variables.count("NCCL_IB_HCA==mlx5_0:1,mlx5_1:1")) == (2, 6)
+    # Six workers ran: "new" comes first in the file, so it had the second try.
+    assert (variables.count("NCCL_ALGO=Ring"), variables.count("NCCL_IB_HCA==mlx5_0:1,mlx5_1:1")) == (4, 6)
     kept = [path.read_bytes() for host in hosts for path in (host.folder / "daemon").rglob("*") if path.is_file()]
     assert not any(KEY.encode() in data for data in [*kept, metrics.encode(), "".join(variables).encode()])
     lint = subprocess.run(

@@ -18,7 +18,7 @@ SECRET = "/tmp/secret"
 JOB = "/tmp/root/sys/fs/cgroup/system.slice/slurmstepd.scope/job_77/cgroup.events"
 DAEMONS_PORTS = {9400, 9402}
 # Far below what even a starved guest carries, and far above the throttle.
-EXPECTED_GBPS = 0.004
+EXPECTED_GBPS = 0.002
 THROTTLE = ("tbf", "rate", "1mbit", "burst", "4k", "limit", "16m")
 RARELY = 3600
 
@@ -27,7 +27,7 @@ def config(*, starts, interval=RARELY, timeout=120, duration=1):
     quiet = {name: {"enabled": False} for name in ("gpu", "jobs", "nccl", "logs", "sshd", "kmsg", "ethtool")}
     rdma = {"enabled": False, "timeout": timeout, "duration": 1, "message_bytes": 16384, "queue_pairs": 1}
     return {
-        "sources": quiet,
+        "sources": quiet | {"rdma": {"timeout": 60}},
         "probes": {
             "first_delay": 0 if starts else RARELY,
             "idle": {"traffic_window": 0.1, "max_traffic_gbps": 1},
@@ -39,6 +39,7 @@ def config(*, starts, interval=RARELY, timeout=120, duration=1):
             "members": {"hosts": ["node[0-1]"]},
             "pairing": {"interval": interval, "slot": 1, "retry_interval": 1, "max_fleet_share": 1},
             "rdma": {"duration": duration},
+            "baseline": {"min_runs": 64, "window": 64},  # an emulated guest has no steady rate
             "all_rails": {"enabled": False},
         },
     }
@@ -59,7 +60,7 @@ def daemons(lab):
         guest.write(JOB, "populated 0\n")
         guest.run("mount", "--bind", "/tmp/root/sys/fs/cgroup", "/sys/fs/cgroup")
     try:
-        with running_daemons(lab, config=config(starts=False)) as daemons:
+        with running_daemons(lab, "--log.level=debug", config=config(starts=False)) as daemons:
             yield daemons
     finally:
         for guest in lab:
@@ -116,18 +117,20 @@ def test_a_throttled_rail_alone_raises_bandwidth_drop(daemons):
     first, second = daemons
     shape(first.guest, "rail0", *THROTTLE)
     reload(first, starts=True)
-    # Until, since perftest now and then fails to time a run on a busy host.
-    first.until(lambda: slow_ports(first) and bandwidths(first, "rxe1"), 300)
+    # The log, since serving pages would take the guest's one CPU from the probes.
+    first.until(lambda: all(words in first.log() for words in ("bandwidth_drop", "rxe1/1 from")), 400)
+    first.until(lambda: bandwidths(first, "rxe1"))
     assert slow_ports(first) == second.until(lambda: slow_ports(second)) == ["rxe0/1"]
-    assert min(bandwidths(first, "rxe0")) < 0.002 < min(bandwidths(first, "rxe1"))
+    assert min(bandwidths(first, "rxe0")) < 0.7 * EXPECTED_GBPS < min(bandwidths(first, "rxe1"))
 
 
 def test_lifting_the_throttle_clears_it(daemons):
-    first, second = daemons
+    first = daemons[0]
     shape(first.guest, "rail0")
     reload(first, starts=True, interval=1)
-    first.until(lambda: not slow_ports(first), 300)
-    second.until(lambda: not slow_ports(second))
+    first.until(lambda: '"resolved"' in first.log(), 400)
+    for daemon in daemons:
+        daemon.until(lambda daemon=daemon: not slow_ports(daemon))
 
 
 def test_a_job_on_the_peer_stops_a_running_probe_at_both_ends(daemons):

@@ -20,6 +20,8 @@ QUICK = {
     "rdma": {"interval": 0.2},
     "nccl": {"all_reduce_bytes": 65536},
 }
+# Each of these would start a process of its own.
+FEW_SOURCES = {"sources": {name: {"enabled": False} for name in ("jobs", "logs", "sshd")}}
 
 
 @pytest.fixture
@@ -29,7 +31,7 @@ def root(tmp_path):
 
 @pytest.fixture
 def probe(root, tmp_path):
-    (tmp_path / "probes.yml").write_text(yaml.safe_dump({"probes": {**QUICK, "enabled": False}}))
+    (tmp_path / "probes.yml").write_text(yaml.safe_dump({"probes": {**QUICK, "enabled": False}, **FEW_SOURCES}))
     flags = ("--path.rootfs", root, "--config.file", tmp_path / "probes.yml")
     return lambda *arguments, **options: gdrwatch("probe", *arguments, *flags, **options)
 
@@ -91,7 +93,7 @@ def test_nccls_own_verdict_decides_the_exit_status(probe, gpu_node, libnccl, kno
 def test_a_drop_is_exported_survives_a_restart_and_clears(perftest, knobs, root, tmp_path):
     labels = {"probe": "rdma_loopback", "device": "mlx5_0"}
     knobs.set(gbps=100)
-    with running_daemon(tmp_path / "daemon", "--path.rootfs", root, config={"probes": QUICK}) as daemon:
+    with running_daemon(tmp_path / "daemon", "--path.rootfs", root, config={"probes": QUICK, **FEW_SOURCES}) as daemon:
         eventually(lambda: daemon.value("gdrwatch_finding", id="bandwidth_drop"), what=daemon.log)
         assert daemon.value("gdrwatch_probe_bandwidth_bytes_per_second", **labels) == 12.5e9
         assert daemon.value("gdrwatch_probe_bandwidth_ratio", **labels) == pytest.approx(0.25, abs=0.01)
@@ -100,7 +102,7 @@ def test_a_drop_is_exported_survives_a_restart_and_clears(perftest, knobs, root,
 
     knobs.set(gbps=390)
     write_tree(root, SLURM_JOB)
-    with running_daemon(tmp_path / "daemon", "--path.rootfs", root, config={"probes": QUICK}) as daemon:
+    with running_daemon(tmp_path / "daemon", "--path.rootfs", root, config={"probes": QUICK, **FEW_SOURCES}) as daemon:
         eventually(lambda: daemon.value("gdrwatch_probe_runs_total", probe="rdma_loopback", outcome="skipped"))
         assert daemon.findings("bandwidth_drop")
         assert daemon.value("gdrwatch_probe_bandwidth_bytes_per_second", **labels) is None
@@ -111,14 +113,14 @@ def test_a_drop_is_exported_survives_a_restart_and_clears(perftest, knobs, root,
 
 def test_the_off_switch_and_a_stop_each_end_a_running_probe(perftest, knobs, root, tmp_path):
     knobs.set(hang="client")
-    with running_daemon(tmp_path / "daemon", "--path.rootfs", root, config={"probes": QUICK}) as daemon:
+    with running_daemon(tmp_path / "daemon", "--path.rootfs", root, config={"probes": QUICK, **FEW_SOURCES}) as daemon:
         first = knobs.hanging_pid()
-        daemon.config_file.write_text(yaml.safe_dump({"probes": {**QUICK, "enabled": False}}))
+        daemon.config_file.write_text(yaml.safe_dump({"probes": {**QUICK, "enabled": False}, **FEW_SOURCES}))
         daemon.process.send_signal(signal.SIGHUP)
         eventually(lambda: not running(first))
         eventually(lambda: daemon.value("gdrwatch_probe_runs_total", probe="rdma_loopback", outcome="skipped") == 1)
         assert len(knobs.recorded("client")) == 1
-        daemon.config_file.write_text(yaml.safe_dump({"probes": QUICK}))
+        daemon.config_file.write_text(yaml.safe_dump({"probes": QUICK, **FEW_SOURCES}))
         daemon.process.send_signal(signal.SIGHUP)
         eventually(lambda: knobs.hanging_pid() != first)
     assert daemon.process.returncode == 0

@@ -43,7 +43,7 @@ def test_soft_roce_is_judged_only_by_a_configured_rate(node, knobs):
     knobs.set(gbps=0.69)
     (result,) = node.probe("rdma")
     assert (result.outcome, result.ratio) == ("ok", None)
-    assert outcomes(node.probe("rdma", rdma={"expected_gbps": {"fabric0": 2}})) == ["slow", "slow"]
+    assert node.probe_once("rdma", rdma={"expected_gbps": {"fabric0": 2}}).outcome == "slow"
 
 
 def test_roce_takes_the_v2_ipv4_gid_and_its_interfaces_mtu(node, knobs):
@@ -73,10 +73,10 @@ def test_gpu_memory_is_judged_only_on_the_ports_own_switch(node, knobs, rebuild)
     node.add_gpus()
     rebuild("plain")
     knobs.set(gpu_gbps=90)
-    far = node.probe("rdma")[-1]
+    far = node.probe_once("rdma")
     assert (far.target.memory, far.outcome, far.ratio) == ("gpu", "ok", None)
     node.place(mlx5_0=1)
-    assert outcomes(node.probe("rdma")) == ["ok", "slow", "slow"]
+    assert outcomes([node.probe_once("rdma")]) == ["slow"]
     assert "gpu=GPU-1 " in knobs.recorded("client")[-1]
     assert "dmabuf" not in knobs.recorded("client")[-1]
 
@@ -109,14 +109,14 @@ def test_without_peer_memory_gpu_memory_needs_a_build_with_dmabuf(node, knobs, r
 )
 def test_a_failure_is_never_a_slow_link(node, knobs, turned, expected):
     knobs.set(**turned)
-    results = node.probe("rdma")
-    assert set(outcomes(results)) == {expected}
-    assert (results[-1].bandwidth is None) == (expected != "ok")
+    result = node.probe_once("rdma")
+    assert outcomes([result]) == [expected]
+    assert (result.bandwidth is None) == (expected != "ok")
 
 
 def test_a_hang_ends_both_sides(node, knobs):
     knobs.set(hang="client")
-    assert outcomes(node.probe("rdma", rdma={"duration": 1, "timeout": 1.5})) == ["broken:timeout"] * 2
+    assert outcomes([node.probe_once("rdma", rdma={"duration": 1, "timeout": 1.5})]) == ["broken:timeout"]
     assert not any(running(line.split()[0]) for side in ("server", "client") for line in knobs.recorded(side))
 
 

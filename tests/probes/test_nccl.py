@@ -75,21 +75,20 @@ def test_a_handicap_of_the_probe_is_no_verdict_on_jobs(node, knobs, knob, reason
 
 def test_an_all_reduce_over_sockets_is_no_pass(node, libnccl):
     node.add_library(libnccl, settings={"NCCL_IB_DISABLE": Setting("1")})
-    assert outcomes(node.probe("nccl", nccl=SMALL)) == ["ok", "unsupported:not_through_nics"]
+    assert outcomes([node.probe_once("nccl", nccl=SMALL)]) == ["unsupported:not_through_nics"]
 
 
 @pytest.mark.parametrize(("fault", "wrong"), [("one_wrong", 1), ("shifted", 16384), ("only_once", 32768)])
 def test_wrong_data_is_counted(node, knobs, fault, wrong):
     knobs.set(all_reduce=fault)
-    results = node.probe("nccl", nccl=SMALL)
-    assert outcomes(results) == ["ok", "broken:wrong_data"]
-    assert f"gave {wrong} wrong values" in results[-1].detail
-    assert results[-1].bandwidth is None
+    result = node.probe_once("nccl", nccl=SMALL)
+    assert (outcomes([result]), result.bandwidth) == (["broken:wrong_data"], None)
+    assert f"gave {wrong} wrong values" in result.detail
 
 
 def test_a_network_error_ends_the_wait_with_nccls_words(node, knobs):
     knobs.set(all_reduce="network_error")
-    last = node.probe("nccl", nccl=SMALL)[-1]
+    last = node.probe_once("nccl", nccl=SMALL)
     assert (last.reason, last.detail) == ("nccl_error", "NCCL 2.21.5: the collective failed: remote error (6)")
     assert "status=12" in last.evidence[0]
 
@@ -99,7 +98,7 @@ def test_a_network_error_ends_the_wait_with_nccls_words(node, knobs):
 )
 def test_a_crash_is_placed(node, knobs, place, stage):
     knobs.set(crash=place)
-    last = node.probe("nccl", nccl=SMALL | {"all_reduce": place == "all_reduce"})[-1]
+    last = node.probe_once("nccl", nccl=SMALL | {"all_reduce": place == "all_reduce"})
     assert outcomes([last]) == ["broken:crash"]
     assert f"signal 11 (Segmentation fault) in {stage}" in last.detail
 
@@ -112,15 +111,16 @@ def test_a_hang_is_killed_at_the_deadline(node, knobs):
     assert not running(knobs.hanging_pid())
 
 
-def test_a_hang_on_the_way_out_costs_no_result(node, knobs):
+def test_a_hang_on_the_way_out_costs_no_result(node, knobs, monkeypatch):
+    monkeypatch.setattr("gdrwatch.probes.nccl_runner._SHUTDOWN_PATIENCE", 0.5)
     knobs.set(hang="destroy")
     assert outcomes(node.probe("nccl", nccl=INIT_ONLY)) == ["ok"]
-    assert not running(knobs.hanging_pid())
+    assert not any(map(running, knobs.recorded("hanging")))
 
 
 def test_a_cuda_error_is_named(node, knobs):
     knobs.set(no_device=1)
-    assert "cuInit failed: CUDA_ERROR_NO_DEVICE (100)" in node.probe("nccl", nccl=INIT_ONLY)[-1].detail
+    assert "cuInit failed: CUDA_ERROR_NO_DEVICE (100)" in node.probe_once("nccl", nccl=INIT_ONLY).detail
 
 
 @pytest.mark.parametrize("mode", [{"exclusive": True}, {"mig": True}, {"exclusive": None}])
@@ -171,7 +171,7 @@ def test_the_real_library_loads_and_tells_its_version_with_no_driver(bench, vers
 @pytest.mark.parametrize("version", ["2.21.5", "2.27.7"])
 def test_the_real_library_refuses_to_start_on_the_cuda_double_and_says_why(node, version):
     node.add_library(real_libnccl(version))
-    last = node.probe("nccl", nccl=INIT_ONLY)[-1]
+    last = node.probe_once("nccl", nccl=INIT_ONLY)
     assert last.reason == "nccl_error"
     assert f"NCCL {version}: ncclCommInitAll failed: unhandled cuda error" in last.detail
     assert "Cuda failure" in last.evidence[0]
@@ -184,7 +184,7 @@ def test_a_sites_own_nccl_tests_can_stand_in_for_the_worker(node, knobs, tmp_pat
 
     def all_reduce(**turned):
         knobs.set(**turned)
-        return node.probe("nccl", nccl=SMALL | {"tests_program": str(program)})[-1]
+        return node.probe_once("nccl", nccl=SMALL | {"tests_program": str(program)})
 
     result = all_reduce()
     assert (result.outcome, result.nccl_version, result.bandwidth) == ("ok", "2.21.5", pytest.approx(40e9))

@@ -110,4 +110,4 @@ class Site(Struct, frozen=True):
         nearest = nearest_gpu(topology.layout, device, usable) if topology else None
         if nic is None or nearest is None:
             return Seat(next(iter(usable.values())), None)
-        return Seat(usable[nearest.address], nic.distance(nearest))
+        return Seat(usable[nearest.address], nic.distance(nearest) if nic.placed and nearest.placed else None)

@@ -3,6 +3,7 @@
 import ipaddress
 import time
 from collections.abc import Sequence
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -88,7 +89,7 @@ class CollectivesPart:
         else:
             word = talk.expect(Join, Report, patience=self._request.lease + LAST_WORDS)
             if not isinstance(word, Join):
-                self._theirs = word
+                self._theirs = cast(Report, word)
                 raise BrokenError(GAVE_UP, "the other node's worker did not start")
             talk.require_lease()
             worker = self._start(talk, word.unique_id)

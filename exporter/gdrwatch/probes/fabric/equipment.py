@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import ipaddress
 import socket
 from typing import Any
 
@@ -131,8 +130,7 @@ class Equipment:
             name=self._name(port),
             position=device.pci_address and f"{device.pci_address}/{port.number}",
             link_layer=port.link_layer,
-            subnet_prefix=own
-            and str(ipaddress.ip_network((own.address, own.address.max_prefixlen // 2), strict=False)),
+            subnet_prefix=own.address.packed[:8].hex() if own else None,
             gids=self._gids(port, subnets) if port.link_layer == "Ethernet" else (),
             active=port.active,
             perftest=self.drives(port),

@@ -73,7 +73,8 @@ class Listener:
 
     def _step(self) -> None:
         oldest = next(iter(self._strangers.values()), None)
-        ready = {key.fileobj for key, _ in self._selector.select(oldest and oldest.deadline - time.monotonic())}
+        patience = oldest.deadline - time.monotonic() if oldest else None
+        ready = {key.fileobj for key, _ in self._selector.select(patience)}
         now = time.monotonic()
         for connection, stranger in list(self._strangers.items()):
             if stranger.deadline <= now:
@@ -112,16 +113,18 @@ class Listener:
             if not (chunk := connection.recv(channel.MAX_OPENING - len(stranger.data))):
                 raise ConnectionError
             stranger.data += chunk
-            if channel.is_whole_call(stranger.data):
-                call = channel.accept_call(connection, self._keys.keys(), stranger.greeted, stranger.data)
-                self._forget(connection)
-                self._answer(stranger.source, *call)
+            if not channel.is_whole_call(stranger.data):
+                return
+            call = channel.accept_call(connection, self._keys.keys(), stranger.greeted, stranger.data)
         except KeyFileError as error:
             self._drop(connection, RefusedError(Refusal.UNAUTHENTICATED, str(error)))
         except RefusedError as error:
             self._drop(connection, error)
         except OSError:
             self._drop(connection)
+        else:
+            self._forget(connection)
+            self._answer(stranger.source, *call)
 
     def _drop(self, connection: socket.socket, why: RefusedError | None = None) -> None:
         with connection:

@@ -23,11 +23,11 @@ def match_rails(ours: Sequence[Rail], theirs: Sequence[Rail]) -> list[tuple[Rail
 
 
 def _name(rail: Rail, _: Sequence[Rail]) -> set[object]:
-    return {rail.name} - {None}
+    return {rail.name} if rail.name else set()
 
 
 def _subnets(rail: Rail, _: Sequence[Rail]) -> set[object]:
-    return {rail.subnet_prefix, *(gid.subnet for gid in rail.gids)} - {None}
+    return {subnet for subnet in (rail.subnet_prefix, *(gid.subnet for gid in rail.gids)) if subnet}
 
 
 def _by_position(ours: Sequence[Rail], theirs: Sequence[Rail]) -> list[_Marks]:

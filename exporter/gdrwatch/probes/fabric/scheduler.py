@@ -8,7 +8,7 @@ from functools import partial
 from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.fabric.needs import needs
 from gdrwatch.diagnosis.fabric.pairing import Errand, Roster, plan
-from gdrwatch.model.fabric import ALL_RAILS, PeerProbe, Urgency, nccl_task
+from gdrwatch.model.fabric import ALL_RAILS, Member, PeerProbe, Urgency, nccl_task
 from gdrwatch.model.peer_runs import runs_of
 from gdrwatch.model.probes import Outcome
 from gdrwatch.probes.fabric.caller import Caller
@@ -39,23 +39,29 @@ class Scheduler:
         except ProbeError as error:
             self._records.add_miss(PeerProbe.RDMA, error)
             return pairing.retry_interval if error.outcome is Outcome.SKIPPED else config.probes.retry_interval
-        if any(self._run(errand, equipment, keys, agenda.until) for errand in agenda.errands):
+        unavailable: set[Member] = set()
+        if any(self._run(errand, equipment, keys, agenda.until, unavailable) for errand in agenda.errands):
             return 0.0
         # Counted from now: the wait is there to part two nodes that have just asked each other.
         return max(agenda.wake - time.time(), pairing.retry_interval * random.uniform(0.5, 1) if agenda.errands else 0)
 
-    def _run(self, errand: Errand, equipment: Equipment, keys: Sequence[bytes], until: float) -> bool:
-        """Whether anything came of it."""
+    def _run(
+        self, errand: Errand, equipment: Equipment, keys: Sequence[bytes], until: float, unavailable: set[Member]
+    ) -> bool:
+        """Whether anything came of it. Peers that cannot be met join `unavailable`, and are not asked again."""
         config = equipment.site.config
         # A task that is always skipped must not keep the others from their turn.
         tasks = sorted(errand.tasks, key=lambda task: self._skipped_at.get(task, 0.0))
         for member in errand.peers:
             if not self._current(config):
                 break
+            if member in unavailable:
+                continue
             try:
                 caller = Caller(self._prober, equipment, member, keys)
             except ProbeError as error:
                 self._records.add_miss(PeerProbe.RDMA, error)
+                unavailable.add(member)
                 continue
             for done, task in enumerate(tasks):
                 if not self._current(config) or (done and time.time() >= until):

@@ -118,7 +118,7 @@ class WritesPart:
             if theirs.failure is not None:
                 talk.wait(lambda: _failed(servers) != [], _LAST_GASP)
                 ours = _failure(_failed(servers))
-        talk.send(Report(failure=ours and failure_of(ours)))
+        talk.send(Report(failure=failure_of(ours) if ours else None))
         if theirs.failure is not None:
             return _Ran(step, error=clearest(error_from(theirs.failure, talk.peer), ours))
         if len(theirs.rates) != count:
@@ -144,9 +144,9 @@ class WritesPart:
                 rates = tuple(map(_rate, clients))
             except (BrokenError, UnsupportedError) as error:
                 ours = error
-        talk.send(Report(failure=ours and failure_of(ours), rates=rates))
+        talk.send(Report(failure=failure_of(ours) if ours else None, rates=rates))
         theirs = talk.expect(Report, patience=LAST_WORDS).failure
-        return _Ran(step, rates, ours and clearest(ours, theirs and error_from(theirs, talk.peer)))
+        return _Ran(step, rates, clearest(ours, error_from(theirs, talk.peer)) if ours and theirs else ours)
 
     def _all_rails(self, ran: Sequence[_Ran], local: End, peer: End) -> Measurement:
         last = ran[-1]
