@@ -8,6 +8,7 @@ from grafana_foundation_sdk.models.dashboard import DashboardLinkType
 from grafana.generate import scales
 from grafana.generate.frame import dashboard, node_variable
 from grafana.generate.panels import Panel, graph, listing, number, timeline
+from grafana.generate.path import gpu_to_wire
 from grafana.generate.queries import NODE, by_severity, none_if_seen, verdicts
 
 _RAIL = "{{device}}/{{port}}"
@@ -148,6 +149,7 @@ def build() -> Dashboard:
         "GPUDirect RDMA": _gdr(),
         "Rails": _rails(),
         "Errors": _errors(),
+        "From GPU to wire": gpu_to_wire(),
         "Probes": _probes(),
         "sshd": _sshd(),
         "What gdrwatch can see": _sources(),

@@ -31,11 +31,11 @@ def test_the_flavour_comes_from_the_taint_where_proc_is_hidden(tmp_path):
     assert "cannot be read" in sample.gaps[0]
 
 
-def test_a_gpu_without_its_driver_is_seen_and_a_switch_is_not(tmp_path):
+def test_a_gpu_without_its_driver_is_seen_and_a_switch_or_a_vgpu_is_not(tmp_path):
     files = {}
-    for address, kind in (("0000:18:00.0", "0x030200"), ("0000:05:00.0", "0x068000")):
+    for address, kind in (("0000:18:00.0", "0x030200"), ("0000:18:00.4", "0x030200"), ("0000:05:00.0", "0x068000")):
         files |= {f"sys/bus/pci/devices/{address}/vendor": "0x10de\n", f"sys/bus/pci/devices/{address}/class": kind}
-    sample = read(write_tree(tmp_path, files))
+    sample = read(write_tree(tmp_path, files | {"sys/bus/pci/devices/0000:18:00.4/physfn/vendor": ""}))
     assert (sample.value.gpu_addresses, sample.value.driver, sample.absent) == (("0000:18:00.0",), None, "")
 
 

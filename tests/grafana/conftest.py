@@ -52,6 +52,14 @@ def _faulty(stack, folder, libraries):
     node = _node(folder / "root", "24.10-1.1.4")
     (node.root / NV_MEM).unlink()
     node.write({"proc/driver/nvidia/version": PROPRIETARY, **process_files(700, listener_title(9))})
+    node.set_port("mlx5_0", **{"gid_attrs/ndevs/0": "bond0"})
+    node.write({"sys/class/net/bond0/mtu": "9000\n"})
+    node.write(
+        {
+            "sys/class/net/bond0/bonding/slaves": "eth0\n",
+            "dev/kmsg": "4,1,1000000,-;NVRM: Xid (PCI:0000:13:00): 31, MMU\n",
+        }
+    )
     knobs = Knobs(Path(stack.enter_context(tempfile.TemporaryDirectory())))
     knobs.folder.chmod(0o755)
     knobs.reset()

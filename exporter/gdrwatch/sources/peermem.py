@@ -110,6 +110,7 @@ class PeermemSource:
                 for name in sorted(names)
                 if self._fs.optional(f"{_PCI}/{name}/vendor") == _NVIDIA
                 and (self._fs.optional(f"{_PCI}/{name}/class") or "").startswith(_GPU_CLASSES)
+                and not self._fs.exists(f"{_PCI}/{name}/physfn")  # a vGPU comes and goes
             )
         return self._gpus or tuple(sorted(self._fs.listdir(f"{_DRIVER}/gpus")))
 

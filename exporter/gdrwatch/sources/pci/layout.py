@@ -46,7 +46,7 @@ class Survey:
             link = f"{_DEVICES}/{address}"
             if fs.optional(f"{link}/vendor") != _NVIDIA:
                 continue
-            is_gpu = (fs.optional(f"{link}/class") or "").startswith(_GPU_CLASSES)
+            is_gpu = (fs.optional(f"{link}/class") or "").startswith(_GPU_CLASSES) and not fs.exists(f"{link}/physfn")
             if is_gpu and (gpu := self._endpoint(f"GPU{len(found)}", link, address)):
                 on_grace = len(gpu.chain) == 2 and gpu.chain[0].vendor == _NVIDIA
                 c2c = on_grace or bool(_C2C_GPUS.fullmatch(fs.optional(f"{link}/device") or ""))
