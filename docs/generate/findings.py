@@ -1,4 +1,5 @@
 from docs.generate.markdown import codes, table
+from gdrwatch.alerting.alertmanager.notices import alert_name
 from gdrwatch.model.catalogue.gdr import OLD_PLUGIN
 from gdrwatch.model.catalogue.index import KINDS
 from gdrwatch.model.findings import FindingKind
@@ -25,6 +26,6 @@ def page() -> str:
 
 
 def _row(kind: FindingKind) -> tuple[str, ...]:
-    runbook = "Gdrwatch" + kind.id.title().replace("_", "")
+    runbook = alert_name(kind.id)
     causes = codes(cause for cause in kind.advice if cause and cause != OLD_PLUGIN)
     return f"[`{kind.id}`](runbooks/{runbook}.md)", kind.severity, kind.scope, f"{kind.hold:g} s", kind.meaning, causes

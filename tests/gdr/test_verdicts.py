@@ -220,3 +220,9 @@ def test_a_probe_does_not_excuse_a_setting(probe_said):
         "disabled",
         "disabled_by_config",
     )
+
+
+def test_losing_the_last_rail_cures_nothing():
+    before = diagnosed(libraries=installed(OLD)).report
+    after = diagnosed(libraries=installed(OLD), rdma=ports("mlx5_0", "mlx5_1", state=1), history=before.history)
+    assert any(spot.covers(before.findings[0]) for spot in after.blind)

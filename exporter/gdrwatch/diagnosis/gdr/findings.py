@@ -17,7 +17,7 @@ from gdrwatch.model.gpu import GPU
 from gdrwatch.model.host import HOST, NV_MEM
 from gdrwatch.model.live_logs import LOGS
 from gdrwatch.model.nccl import JOBS, LIBRARIES, Origin, version_text
-from gdrwatch.model.rdma import RDMA
+from gdrwatch.model.rdma import PORT_HISTORY, RDMA
 from gdrwatch.model.text import listed
 
 _KINDS = (GDR_DISABLED, GDR_PARTIAL, NCCL_SOCKET_FALLBACK)
@@ -39,8 +39,9 @@ def _judge(context: Context) -> Iterator[Finding | Blind]:
 def _blind_spots(context: Context, judged: tuple[Judged, ...]) -> Iterator[Blind]:
     facts = context.facts
     rdma, jobs = facts.get(RDMA), facts.get(JOBS)
-    # Without a port that is seen active, a finding looks milder than it is.
-    ports_unread = rdma is None or (facts.reading(RDMA).faulty and not active_rails(context))
+    # Without a port that is seen active, a finding looks milder than it is, but nothing was cured.
+    should_have_ports = facts.reading(RDMA).faulty or bool(context.history.get(PORT_HISTORY).was_up)
+    ports_unread = rdma is None or (should_have_ports and not active_rails(context))
     for kind in _KINDS:
         if not facts.known(HOST) or ports_unread:
             yield kind.blind()
