@@ -75,8 +75,8 @@ inside as_shipped --env "HEALTH_CHECK=$HEALTH_CHECK" --cap-drop ALL
 # The DaemonSet's own command line, as near to a privileged pod as buildah goes.
 pod=$(sed -n '/^ *command:/,/^ *securityContext:/s/^ *- //p' deploy/kubernetes/daemonset.yaml | xargs)
 mkdir -p "$work/host"/{proc,sys,dev} "$work/state"
-capabilities=$(setpriv --dump | sed -n 's/^Capability bounding set: //p')
-inside as_a_pod --env "POD_COMMAND=$pod" --user 0:0 --cap-add "${capabilities^^}" \
+capabilities=$(setpriv --dump | sed -n 's/^Capability bounding set: //p' | sed -E 's/\w+/CAP_\U&/g')
+inside as_a_pod --env "POD_COMMAND=$pod" --user 0:0 --cap-add "$capabilities" \
   --volume "$PWD/deploy/kubernetes:/etc/gdrwatch:ro" --volume "$work/state:/var/lib/gdrwatch" --volume "$work/host:/host"
 
 if [ -n "${CUDA_HOME:-}" ]; then

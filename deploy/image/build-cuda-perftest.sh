@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: build-cuda-perftest.sh FOLDER
-# Rebuilds the distribution's own perftest with CUDA, so that it fits the RDMA libraries in the final image.
+# Builds the distribution's release of perftest with CUDA, so that it fits the RDMA libraries in the final image.
 set -eu
 cuda=/usr/local/cuda
 
@@ -16,8 +16,8 @@ export DEBIAN_FRONTEND=noninteractive
 apt-get update
 apt-get build-dep -y --no-install-recommends perftest
 cd "$(mktemp -d)"
-apt-get source perftest
-cd perftest-*/
+apt-get source --tar-only perftest
+tar --extract --strip-components=1 --no-same-owner --file perftest_*.orig.tar.*
 
 # The real libcuda comes from the node's driver when the container starts.
 export LIBRARY_PATH="$cuda/lib64/stubs"

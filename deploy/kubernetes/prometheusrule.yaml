@@ -182,6 +182,18 @@ spec:
             description: Neither leaf is slow as a whole. Suspect the spine or the links on the routes between the two.
             command: amtool alert query alertname=GdrwatchBandwidthDrop
             runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchSlowLeafPair.md'
+        - alert: GdrwatchMemberListUnusable
+          expr: |-
+            (gdrwatch_fabric_member_sources_up == 0 or (gdrwatch_fabric_listed == 0 and gdrwatch_fabric_members > 0))
+            unless on (job, cluster, instance) gdrwatch:silence:until_timestamp_seconds
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: '{{ $labels.instance }} cannot read its list of peers, or is not in it'
+            description: The node probes an old list of peers, or none, so a slow rail may go unnoticed.
+            command: journalctl -u gdrwatch -g members
+            runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchMemberListUnusable.md'
     - name: gdrwatch-daemon
       rules:
         - alert: GdrwatchExporterDown
@@ -331,6 +343,8 @@ spec:
               (gdrwatch:finding:node and on (job, cluster, instance) up == 0)
             )
             unless on (job, cluster, instance) gdrwatch:silence:until_timestamp_seconds
+            or
+            (gdrwatch:finding:node and on (job, cluster, instance) gdrwatch_boot_grace == 1)
         - record: gdrwatch:finding:nodes
           expr: |-
             gdrwatch:finding:node{scope="node"}
@@ -362,10 +376,16 @@ spec:
               {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
               {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
               {{- with $labels.cause }}, cause {{ . }}{{ end }}
-            description: Two runs in a row on an idle node fell well short of the rate that the port should reach. In loopback this measures the adapter and its PCIe path, not the wire. It clears when a later run is fast again.
+            description: Two runs in a row on an idle node fell well short of the rate that the port should reach, or of its own baseline. In loopback this measures the adapter and its PCIe path. Across the fabric it measures the wire too, and the second run has another peer if there is one. It clears when a later run is fast again.
             command: |-
               {{- if eq $labels.cause "gpu_path" -}}
               sudo lspci -vv | grep ACSCtl
+              {{- else if eq $labels.cause "link" -}}
+              {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma statistic show link {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+              {{- else if eq $labels.cause "either_end" -}}
+              {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma statistic show link {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+              {{- else if eq $labels.cause "shared_bottleneck" -}}
+              nvidia-smi topo -m
               {{- else -}}
               sudo gdrwatch check
               {{- end -}}
@@ -373,7 +393,13 @@ spec:
               {{- if eq $labels.cause "adapter_or_pcie" -}}
               Check the speed and width of the adapter's PCIe link, its temperature and its firmware. If this rate is normal for the device, set it under probes.rdma.expected_gbps. A new cable or switch port will not help: loopback traffic never leaves the adapter.
               {{- else if eq $labels.cause "gpu_path" -}}
-              The way between the adapter and the GPU's memory is slow. Check for ACS redirection on the PCIe switch between them, the IOMMU's mode (iommu=pt) and the GPU's PCIe link. A new cable or switch port will not help: loopback traffic never leaves the adapter.
+              The way between the adapter and the GPU's memory is slow. Check for ACS redirection on the PCIe switch between them, the IOMMU's mode (iommu=pt) and the GPU's PCIe link. A new cable or switch port will not help: the fault is inside the node.
+              {{- else if eq $labels.cause "link" -}}
+              Keep multi-node jobs off this node. Check the port's error counters, then its cable, transceivers and switch port. If other nodes of its leaf are slow too, check that switch first. If the lower rate is intended, run `gdrwatch baseline --reset` or set probes.rdma.expected_gbps. Work on the peers that the evidence names will not help, and neither will NCCL settings.
+              {{- else if eq $labels.cause "either_end" -}}
+              With two nodes, the fault may be in either port or anywhere between them. Compare this rail's error counters on both, then swap one cable at a time. If the lower rate is intended, run `gdrwatch baseline --reset` or set probes.rdma.expected_gbps. The same alert from the other node is the same fault, not a second one.
+              {{- else if eq $labels.cause "shared_bottleneck" -}}
+              Each rail is fast alone, so look for what they share: a PCIe switch's uplink, ACS sending traffic through the CPU, the link between CPU sockets or, across leaves, oversubscribed uplinks. If that is by design, lower fabric.baseline.all_rails_ratio. New cables will not help, and a test of one rail at a time will not show it.
               {{- else -}}
               See the runbook.
               {{- end -}}
@@ -932,17 +958,24 @@ spec:
               {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
               {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
               {{- with $labels.cause }}, cause {{ . }}{{ end }}
-            description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other.'
-            command: sudo gdrwatch check
+            description: 'A probe failed twice in a row on an idle node where it once ran to its end, or it returned wrong data. One that never worked here raises nothing: on some healthy nodes the NICs cannot reach each other. The exception is a rail that carries nothing to its peers while the node''s other rails do.'
+            command: |-
+              {{- if eq $labels.cause "no_traffic" -}}
+              {{ if match "^[a-zA-Z0-9_][a-zA-Z0-9_.-]*/[0-9]+$" $labels.subject }}rdma statistic show link {{ $labels.subject }}{{ else }}sudo gdrwatch check{{ end }}
+              {{- else -}}
+              sudo gdrwatch check
+              {{- end -}}
             fix: |-
               {{- if eq $labels.cause "error" -}}
               Read the error in the evidence, and look for a change of driver, firmware or network settings.
               {{- else if eq $labels.cause "timeout" -}}
               Look in the kernel log for Xid and adapter errors. A hang in the transfer can also be ACS. A longer timeout will not help if the probe used to end well within it.
+              {{- else if eq $labels.cause "no_traffic" -}}
+              The port is up and the peers' daemons answer, but no data gets through. Keep multi-node jobs off this node. Check the switch port's VLAN or partition, the MTU, the routes and any firewall. The port's state will not show it, and a loopback probe will pass.
               {{- else if eq $labels.cause "crash" -}}
               Check that the library or program is intact and suits the driver, and read the kernel log.
               {{- else if eq $labels.cause "wrong_data" -}}
-              Keep jobs off this node: data was corrupted between two GPUs. Check ACS, the IOMMU and ECC errors. Restarting jobs will not help, and they may not notice.
+              Keep jobs off this node: data was corrupted between GPUs. Check ACS, the IOMMU and ECC errors. Restarting jobs will not help, and they may not notice.
               {{- else -}}
               See the runbook.
               {{- end -}}

@@ -107,7 +107,8 @@ def test_an_install_runs_the_example_and_the_daemon(source, wheel, checkout, ven
     install = [*PIP, "--python", venv / "bin/python", "install", "--no-compile"]
     run(*install, "--constraint", PROJECT / "constraints.txt", wheel if source == "wheel" else f"git+file://{checkout}")
     monkeypatch.setattr(daemon, "COMMAND", [venv / "bin/gdrwatch"])
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+    for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
 
     assert daemon.gdrwatch("--version").stdout == f"gdrwatch {__version__}\n"

@@ -56,7 +56,7 @@ def _shipped(parts: Iterable[str]) -> dict[Path, Path]:
     package = Path(__file__).resolve().parents[1]
     # A wheel carries the files; an editable install runs from the checkout that has them.
     root = package / "data" if (package / "data").is_dir() else package.parents[1]
-    files = {}
+    files: dict[Path, Path] = {}
     for part in parts:
         found = sorted(path for pattern in PATTERNS[part] for path in root.glob(pattern) if path.is_file())
         if not found:
