@@ -126,6 +126,7 @@ def busy_reports(device="mlx5_0", job="slurm:4711", path="/home/alice/venv/libnc
         results = [_loopback(name, rate, now - 900 + number, words) for name, rate in ((device, gbps), ("mlx5_1", 389))]
         history = with_result(with_result(ProbeHistory(), results[0]), results[1])
         probes = ProbeFacts(history=history, runs={ProbeName.RDMA_LOOPBACK: {Outcome.OK: 14}}, readings=tuple(results))
+        probes = replace(probes, skips={ProbeName.RDMA_LOOPBACK: {"gpu_busy": 3}})
         yield publishing(report, **{PROBES.name: probes, PAUSES.name: pauses})
 
 

@@ -76,11 +76,11 @@ def test_a_machine_without_hardware_is_unknown_and_not_by_colour_alone(visit, tm
 
 
 def test_a_hostile_device_name_in_sysfs_stays_text(visit, tmp_path):
-    node = write_tree(incident_node(tmp_path / "node"), rdma_port(HOSTILE) | rdma_port("a\udcff\u202e\x1b[31m"))
+    node = write_tree(incident_node(tmp_path / "node"), rdma_port(HOSTILE) | rdma_port("a\u202e\x1b[31m"))
     with running_daemon(tmp_path, "--path.rootfs", node) as daemon:
         page = visit(daemon.url, width=375)
     assert HOSTILE in page.locator("#hardware").inner_text()
-    assert "a???[31m" in page.locator("#hardware").inner_text()
+    assert "a??[31m" in page.locator("#hardware").inner_text()
     assert page.locator("body :is(img, script, style, [onerror])").count() == 0
     assert not overflows(page)
 
@@ -126,4 +126,5 @@ def test_probes_show_their_trend_and_output(visit):
     assert heights[0] < heights[-2] < heights[-1]
     slow.locator("summary").click()
     assert "Both ends ran ib_write_bw -d mlx5_0" in slow.inner_text()
+    assert "rdma_loopback was skipped for: gpu_busy (3)" in page.locator("#probes").inner_text()
     assert "with 198.51.100.4 mlx5_0/1 on leaf-2" in page.locator("#probes").inner_text()

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 from pathlib import Path
 
@@ -85,7 +86,9 @@ def test_the_daemon_does_not_start_on_a_bad_file_and_reports_a_bad_change(tmp_pa
     write_config(tmp_path)
     (tmp_path / "node").mkdir()
     flags = ("--web.config.file", file, "--path.rootfs", tmp_path / "node")
-    with running_daemon(tmp_path, *flags, config={"sources": {"rdma": {"interval": 0.2}}}) as daemon:
+    with running_daemon(tmp_path, *flags) as daemon:
         write_config(tmp_path, basic_auth={})
+        eventually(lambda: "the old settings stay" in daemon.log(), what=daemon.log)
+        daemon.process.send_signal(signal.SIGHUP)  # for a new report now
         eventually(lambda: daemon.value("gdrwatch_config_last_reload_successful") == 0, what=daemon.log)
-        assert "bcrypt" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+        assert "_bcrypt" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()

@@ -20,7 +20,11 @@ def start(request, serve, caplog):
         tls, context = request.getfixturevalue("tls"), request.getfixturevalue("authority").client()
         yield lambda: (serve(tls_server_config=tls), context)
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert not [record for record in caplog.get_records("call") if record.levelno >= logging.WARNING]
+    assert not [
+        record
+        for record in caplog.get_records("call")
+        if record.levelno >= logging.WARNING and "is open" not in record.message
+    ]
 
 
 def test_every_scrape_succeeds_beside_500_silent_or_trickling_clients(start, monkeypatch):

@@ -75,7 +75,10 @@ def _adapter(adapter: Part) -> Element:
 
 def _box(part: Part, *, is_port: bool = False) -> Content:
     name = f"port {part.name.rpartition('/')[2]}" if is_port else part.name
-    content = [tag("b", sign(part.state), tag("span", name)), [tag("small", detail) for detail in part.details]]
+    content: Content = [
+        tag("b", sign(part.state), tag("span", name)),
+        [tag("small", detail) for detail in part.details],
+    ]
     attributes = {"css": f"{part.state} port" if is_port else part.state, "data_name": part.name}
     if part.anchor:
         return tag("a.part", content, href=f"#{part.anchor}", **attributes)

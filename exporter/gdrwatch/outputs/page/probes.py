@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gdrwatch.model.fabric import FABRIC
-from gdrwatch.model.probes import PROBES
+from gdrwatch.model.probes import PEERS, PROBES
 from gdrwatch.model.report import Report
 from gdrwatch.model.text import counted, listed
 from gdrwatch.outputs.page.markup import Content, Element, tag
@@ -73,6 +73,9 @@ def _tallies(report: Report) -> Iterator[str]:
     for probe, outcomes in tallies:
         if counts := [f"{number} {outcome}" for outcome, number in outcomes.items() if number]:
             yield f"{probe} since the daemon started: {listed(counts)}."
+    peers = report.facts.get(PEERS)
+    for name, reasons in [*(probes.skips.items() if probes else ()), *(peers.skips.items() if peers else ())]:
+        yield f"{name} was skipped for: {listed(f'{reason} ({number})' for reason, number in reasons.items())}."
     if fabric and fabric.members is not None:
         left_out = "" if fabric.listed else " This node is not among them, so it starts no probe with a peer."
         unread = "" if fabric.members_ok else " Part of the list cannot be read."

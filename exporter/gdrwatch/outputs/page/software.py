@@ -64,7 +64,7 @@ def sshd_section(report: Report) -> Content:
     sshd = report.facts.get(SSHD)
     if not sshd or not sshd.listeners:
         return None
-    rows = (
+    rows: Iterator[list[Content]] = (
         [
             badge(*listener_state(listener, report)),
             tag("code", listener.name),

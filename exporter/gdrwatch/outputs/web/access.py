@@ -58,6 +58,8 @@ class Access:
         self.refused = False  # the files have changed, and the policy is still the one from before
         if self.policy.users and not self.policy.tls:
             log.warning("%s sets passwords but no TLS, so they cross the network in the clear", path)
+        elif path is not None and not self.policy.tls:
+            log.warning("%s sets neither TLS nor passwords, so the endpoint is open", path)
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:

@@ -6,6 +6,8 @@ and a scraper's kept connection is never the one to go.
 
 import asyncio
 import contextlib
+import ctypes
+import gc
 import resource
 import socket
 import time
@@ -25,6 +27,8 @@ IDLE_SECONDS = 330.0  # Prometheus lets go after five minutes
 _SPARE_DESCRIPTORS = 384  # for the rest of the daemon
 _ACCEPTED_AT_ONCE = 16
 _SWEEP_EVERY = 2.0
+_CROWD = 32
+_LEAST_GREETING = 50  # bytes of the shortest ClientHello
 _TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
@@ -98,6 +102,7 @@ class Connections:
         self._leaving: dict[Connection, None] = {}
         self._strangers_from: Counter[str] = Counter()
         self._by_http: dict[asyncio.Protocol, Connection] = {}
+        self._was_crowded = False
         self._openings: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
@@ -161,6 +166,9 @@ class Connections:
             for connection in self._all():
                 if connection.deadline < now:
                     connection.drop()
+            if self._was_crowded and len(self._all()) < _CROWD // 2:
+                self._was_crowded = False
+                _return_memory()
 
     def _accept(self, listener: socket.socket) -> None:
         for _ in range(_ACCEPTED_AT_ONCE):
@@ -171,7 +179,9 @@ class Connections:
             except OSError:
                 asyncio.get_running_loop().remove_reader(listener)
                 return
-            if len(self._strangers) + len(self._kept) + len(self._leaving) >= self._most:
+            present = len(self._strangers) + len(self._kept) + len(self._leaving)
+            self._was_crowded |= present >= _CROWD
+            if present >= self._most:
                 greediest = self._strangers_from.most_common(1)[0][0]
                 next(held for held in self._strangers if held.source == greediest).drop()
             connection = Connection(self, sock, address[0], self._access.policy.tls)
@@ -186,6 +196,27 @@ class Connections:
         try:
             # asyncio does this only for sockets that were made with IPPROTO_TCP.
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if context:
+                await _greeting(sock)
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, sock, ssl=context)
         except OSError:
             connection.drop()
+
+
+def _return_memory() -> None:
+    """glibc would keep what a crowd's TLS sessions took for as long as the daemon runs."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+async def _greeting(sock: socket.socket) -> None:
+    """Waits until a client has said enough to be worth the 50 KiB of a TLS session, or is gone."""
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _LEAST_GREETING)
+    loop.add_reader(sock, readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(sock)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)

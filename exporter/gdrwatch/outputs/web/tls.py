@@ -17,7 +17,7 @@ from gdrwatch.config.web import CIPHERS, CURVES, ClientAuth, TlsConfig
 from gdrwatch.system.hostfs import read_all, reason
 
 # asyncio fills a buffer of 256 KiB for each connection before it has sent a byte: 125 MiB for 500 silent ones.
-sslproto.SSLProtocol.max_size = 4096  # type: ignore[misc]
+sslproto.SSLProtocol.max_size = 4096
 
 _MAX_FILE = 1024 * 1024
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
