@@ -2,6 +2,7 @@ import contextlib
 import os
 import sys
 
+import psutil
 import pytest
 
 from gdrwatch.config.schema import JobsConfig
@@ -91,3 +92,11 @@ def test_a_helper_that_cannot_start_fails_the_source(monkeypatch):
     monkeypatch.setattr(sys, "executable", "/bin/false")
     with job_source(HostFs()) as source, pytest.raises(SourceError, match="did not start"):
         pids(source)
+
+
+def test_a_probes_program_is_not_a_job(tmp_path):
+    library = small_library(tmp_path / "libnccl.so.2")
+    keeper = ("sh", "-c", '"$@"; true', "sh")
+    with holding(library, wrapper=keeper) as kept, holding(library) as job, job_source(HostFs()) as source:
+        (program,) = psutil.Process(kept.pid).children()
+        assert program.pid not in eventually(lambda: job.pid in pids(source) and pids(source))

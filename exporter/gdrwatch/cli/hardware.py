@@ -14,7 +14,7 @@ _MOST = 1_000_000
 _SPELLINGS = {collective.replace("_", ""): collective for collective in Collective}
 
 
-def _speed(text: str) -> float:
+def parse_speed(text: str) -> float:
     try:
         number = float(text)
     except ValueError:
@@ -24,7 +24,7 @@ def _speed(text: str) -> float:
     return number
 
 
-def _thresholds(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[Collective, float]:
+def parse_thresholds(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[Collective, float]:
     thresholds = {}
     for value in values:
         name, equals, number = value.partition("=")
@@ -33,7 +33,7 @@ def _thresholds(_: click.Context, __: click.Parameter, values: tuple[str, ...]) 
             raise click.BadParameter(f"{value!r} is not OP=GBS, where OP is one of {', '.join(Collective)}")
         if collective in thresholds:
             raise click.BadParameter(f"{collective} is given twice")
-        thresholds[collective] = _speed(number)
+        thresholds[collective] = parse_speed(number)
     return thresholds
 
 
@@ -44,17 +44,21 @@ def hardware_options(command: _Command) -> _Command:
         click.option("--nodes", type=count, metavar="N", help="Nodes in the job."),
         click.option("--gpus", type=count, metavar="N", help="GPUs a node."),
         click.option("--rails", type=count, metavar="N", help="RDMA ports a node that carry the job."),
-        click.option("--rate", "rate_gbps", type=_speed, metavar="GBPS", help="One rail's rate in Gb/s."),
+        click.option("--rate", "rate_gbps", type=parse_speed, metavar="GBPS", help="One rail's rate in Gb/s."),
         click.option("--sharp", is_flag=True, help="The switches reduce (SHARP)."),
         click.option(
-            "--nvlink", "nvlink_gbs", type=_speed, metavar="GBS", help="All-reduce bus bandwidth on one node, GB/s."
+            "--nvlink",
+            "nvlink_gbs",
+            type=parse_speed,
+            metavar="GBS",
+            help="All-reduce bus bandwidth on one node, GB/s.",
         ),
         click.option(
             "--threshold",
             "thresholds",
             multiple=True,
             metavar="OP=GBS",
-            callback=_thresholds,
+            callback=parse_thresholds,
             help=f"Bus bandwidth demanded, in GB/s; repeatable. OP is one of {', '.join(Collective)}.",
         ),
     )

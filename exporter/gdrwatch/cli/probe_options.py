@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 from msgspec import Struct
 
-from gdrwatch.cli.hardware import _speed, _thresholds
+from gdrwatch.cli.hardware import parse_speed, parse_thresholds
 from gdrwatch.model.ceiling import Collective
 from gdrwatch.model.fabric import Member
 from gdrwatch.model.hostlist import parse_member
@@ -54,13 +54,13 @@ def peer_flags(command: _Command) -> _Command:
         click.option("--device", "devices", multiple=True, metavar="NAME", help="rdma: only this rail. Repeatable."),
         click.option("--all-rails", is_flag=True, help="rdma: every rail at once, against the single rails' sum."),
         click.option("--sweep", metavar="MIN:MAX", callback=_sweep, help="Sizes that double, such as 4K:64M."),
-        click.option("--min-gbps", type=_speed, metavar="GBPS", help="rdma: the Gb/s demanded of each rail."),
+        click.option("--min-gbps", type=parse_speed, metavar="GBPS", help="rdma: the Gb/s demanded of each rail."),
         click.option(
             "--threshold",
             "thresholds",
             multiple=True,
             metavar="OP=GBS",
-            callback=_thresholds,
+            callback=parse_thresholds,
             help="nccl: bus bandwidth demanded, in GB/s; repeatable. OP is all_reduce or all_to_all.",
         ),
     )

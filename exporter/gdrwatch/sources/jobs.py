@@ -153,6 +153,12 @@ class JobSource:
         elif inspection.denied:
             self._denied.add(process.pid)
 
+    def _is_probe(self, process: JobProcess) -> bool:
+        """The worker names itself. Other programs are the children of a keeper that this daemon started."""
+        keeper = self._last_table.get(process.ppid)
+        own = os.getpid()
+        return process.command == WORKER_NAME or (keeper is not None and own != 1 and keeper.ppid == own)
+
     def _forget(self, pid: int) -> None:
         self._seen.pop(pid, None)
         self._notable.discard(pid)
@@ -162,7 +168,7 @@ class JobSource:
         inspections = {pid: self._seen[pid].inspection for pid in sorted(self._notable)}
         found = [replace(i.process, holds_gpu=pid in holders) for pid, i in inspections.items() if i.process]
         # A probe that has loaded a library does not make it "in use".
-        found = [process for process in found if process.command != WORKER_NAME]
+        found = [process for process in found if not self._is_probe(process)]
         writers = tuple(process for process in found if not process.library and not process.holds_gpu)[:MAX_LOG_WRITERS]
         found = [process for process in found if process.library or process.holds_gpu]
         failed = [f"process {pid} ({i.error})" for pid, i in inspections.items() if i.error]

@@ -167,7 +167,7 @@ THRESHOLD_UNREACHABLE = FindingKind(
 THRESHOLD_MISSED = FindingKind(
     id="threshold_missed",
     title="A result is under its threshold",
-    meaning="The best bus bandwidth of an nccl-tests run is less than was demanded, and the NICs do not rule it out.",
+    meaning="The bus bandwidth of an nccl-tests run or a probe is less than was demanded, yet the NICs allow it.",
     impact=(
         "The nodes of this run fail the test. Jobs that are bound by this collective will be slower on them than was "
         "planned."
