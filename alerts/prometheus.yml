@@ -18,7 +18,7 @@ scrape_configs:
   # The rules find the daemons by "gdrwatch" in the job's name, and compare the nodes of one job with each other.
   - job_name: gdrwatch
     static_configs:
-      - targets: ["localhost:9400"]
+      - targets: ["localhost:9401"]  # the shipped unit and manifests; a bare `gdrwatch serve` uses 9400
       # With a leaf label, a fault on most of one leaf's nodes is reported as the leaf's.
-      # - targets: ["gpu001:9400", "gpu002:9400"]
+      # - targets: ["gpu001:9401", "gpu002:9401"]
       #   labels: {leaf: leaf01}

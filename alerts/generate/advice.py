@@ -2,12 +2,7 @@
 
 import string
 
-from gdrwatch.model.findings import Advice, FindingKind, Severity
-
-
-def is_raised(kind: FindingKind) -> bool:
-    """A bandwidth drop is confirmed before it is exported, so it pages even if the daemon never calls it critical."""
-    return kind.id == "bandwidth_drop" and kind.severity is not Severity.CRITICAL
+from gdrwatch.model.findings import Advice, FindingKind
 
 
 def fields(text: str) -> set[str]:

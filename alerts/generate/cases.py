@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from alerts.generate.advice import by_cause, fields, filled, is_raised, remedy
+from alerts.generate.advice import by_cause, fields, filled, remedy
 from alerts.generate.rules import NO_ADVICE
 from alerts.generate.yaml_text import NOTICE, dump
 from gdrwatch.alerting.alertmanager.notices import alert_name
@@ -33,7 +33,7 @@ def _alert(kind: FindingKind, cause: str, advice: Advice) -> dict[str, object]:
     if kind.scope is Scope.JOB:
         del labels["instance"]
     return {
-        "exp_labels": labels | ({"severity": "critical"} if is_raised(kind) else {}),
+        "exp_labels": labels,
         "exp_annotations": {
             "summary": f"{kind.title}: {where}",
             "description": kind.meaning,

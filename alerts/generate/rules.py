@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable
 
-from alerts.generate.advice import by_cause, fields, filled, is_raised, remedy
+from alerts.generate.advice import by_cause, fields, filled, remedy
 from alerts.generate.yaml_text import NOTICE, dump
 from gdrwatch.alerting.alertmanager.notices import alert_name
 from gdrwatch.alerting.origin import CHECK
@@ -96,7 +96,6 @@ def _rule(kind: FindingKind) -> dict[str, object]:
     return {
         "alert": alert_name(kind.id),
         "expr": f'gdrwatch:finding:nodes{{id="{kind.id}"}}',
-        **({"labels": {"severity": "critical"}} if is_raised(kind) else {}),
         "annotations": {
             "summary": f"{_literal(kind.title)}: {_WHERE}",
             "description": _literal(kind.meaning),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from alerts.generate.advice import fields, filled, is_raised
+from alerts.generate.advice import fields, filled
 from alerts.generate.yaml_text import NOTICE
 from gdrwatch.alerting.alertmanager.notices import alert_name
 from gdrwatch.alerting.origin import CHECK
@@ -67,7 +67,7 @@ def runbook(kind: FindingKind) -> str:
         f"The finding is `{kind.id}`. The alert ends when the daemon sees it gone, not when it loses sight of it.",
         "## Impact",
         _prose(kind.impact),
-        f"{_WHOSE[kind.scope]} {'The alert is critical, and pages.' if is_raised(kind) else _WHO_HEARS[kind.severity]}",
+        f"{_WHOSE[kind.scope]} {_WHO_HEARS[kind.severity]}",
         "## Diagnosis",
         *_diagnosis(kind),
         "## Fix",

@@ -8,17 +8,17 @@ tests:
     input_series:
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="acs_redirect",severity="warning",scope="node",subject="mlx5_0/1"}
         values: 1 stale
-      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="adapter_or_pcie"}
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="critical",scope="node",subject="mlx5_0/1",cause="adapter_or_pcie"}
         values: 1 stale
-      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="gpu_path"}
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="critical",scope="node",subject="mlx5_0/1",cause="gpu_path"}
         values: 1 stale
-      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="link"}
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="critical",scope="node",subject="mlx5_0/1",cause="link"}
         values: 1 stale
-      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="either_end"}
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="critical",scope="node",subject="mlx5_0/1",cause="either_end"}
         values: 1 stale
-      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1",cause="shared_bottleneck"}
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="critical",scope="node",subject="mlx5_0/1",cause="shared_bottleneck"}
         values: 1 stale
-      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1"}
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="critical",scope="node",subject="mlx5_0/1"}
         values: 1 stale
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="env_drift",severity="warning",scope="job",subject="slurm:42"}
         values: 1 stale
@@ -2492,7 +2492,7 @@ tests:
               subject: slurm:42
             exp_annotations:
               summary: 'A result is under its threshold: slurm:42 on gpu01:9400'
-              description: The best bus bandwidth of an nccl-tests run is less than was demanded, and the NICs do not rule it out.
+              description: The bus bandwidth of an nccl-tests run or a probe is less than was demanded, yet the NICs allow it.
               command: gdrwatch check
               fix: Deal with any other finding first, and test with messages of 1 GiB or more. Then compare rails one at a time (NCCL_IB_HCA), and nodes on one leaf switch with nodes on two.
               runbook_url: docs/runbooks/GdrwatchThresholdMissed.md
@@ -2528,7 +2528,7 @@ tests:
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="bandwidth_drop",severity="info",scope="node",subject="mlx5_0/1"}
         values: '1'
-      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="bandwidth_drop",severity="warning",scope="node",subject="mlx5_0/1"}
+      - series: gdrwatch_finding{job="gdrwatch",instance="gpu02:9400",id="bandwidth_drop",severity="critical",scope="node",subject="mlx5_0/1"}
         values: '1'
       - series: gdrwatch_finding{job="gdrwatch",instance="gpu01:9400",id="env_drift",severity="info",scope="job",subject="slurm:42"}
         values: '1'

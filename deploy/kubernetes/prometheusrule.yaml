@@ -368,8 +368,6 @@ spec:
             runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchAcsRedirect.md'
         - alert: GdrwatchBandwidthDrop
           expr: gdrwatch:finding:nodes{id="bandwidth_drop"}
-          labels:
-            severity: critical
           annotations:
             summary: |-
               A port is slower than it should be: {{ $labels.subject }} on {{ with $labels.instance }}{{ . }}{{ else }}
@@ -1306,7 +1304,7 @@ spec:
               {{- printf "gdrwatch:finding:node{job=%q,cluster=%q,id=%q,subject=%q,cause=%q}" $labels.job $labels.cluster $labels.id $labels.subject $labels.cause | query | sortByLabel "instance" | first | label "instance" }}
               {{- if gt $value 1.0 }} ({{ $value }} nodes in all){{ end }}{{ end }}
               {{- with $labels.cause }}, cause {{ . }}{{ end }}
-            description: The best bus bandwidth of an nccl-tests run is less than was demanded, and the NICs do not rule it out.
+            description: The bus bandwidth of an nccl-tests run or a probe is less than was demanded, yet the NICs allow it.
             command: gdrwatch check
             fix: Deal with any other finding first, and test with messages of 1 GiB or more. Then compare rails one at a time (NCCL_IB_HCA), and nodes on one leaf switch with nodes on two.
             runbook_url: '{{ or $externalLabels.gdrwatch_runbooks "docs/runbooks" }}/GdrwatchThresholdMissed.md'

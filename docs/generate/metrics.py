@@ -49,7 +49,11 @@ _SUBJECTS = {
         "Those of a port have `device` and `port`. `fabric_port_id` adds `rail` and `member_leaf`, `fabric_result_*` "
         "add `slot`, and the baseline adds `memory` and `direction`. `probe_rails_covered_ratio` has `probe`.",
     ),
-    "peers": ("The peer protocol", "`probe_skips_total` has `probe` and `reason`; `peer_requests_total` has `result`."),
+    "peers": (
+        "The peer protocol",
+        "`probe_skips_total` has `probe` and `reason`, `peer_requests_total` has `result`, and `probe_gdr_enabled` has "
+        "`library` and `nccl_version`.",
+    ),
     "pauses": ("Pauses", "None has a label."),
     "links": (
         "Links and congestion",

@@ -99,6 +99,11 @@ def test_an_excluded_device_is_never_opened(tmp_path):
     assert not [path for path in fs.opened if "irdma" in path]
 
 
+def test_a_name_that_is_not_text_is_a_gap(tmp_path):
+    sample = read(WatchedFs(write_tree(tmp_path, rdma_port("mlx5_0") | rdma_port("a\udcff"))))
+    assert ([device.name for device in sample.value.devices], sample.degraded) == (["mlx5_0"], True)
+
+
 def test_a_saturated_counter_is_shown_as_such(tmp_path):
     counters = {"link_downed": 255, "symbol_error": 255, "port_xmit_wait": 2**32 - 1}
     text = metrics(read(WatchedFs(write_tree(tmp_path, rdma_port("mlx5_0", counters=counters)))))

@@ -47,7 +47,7 @@ class PairingConfig(Section, frozen=True, kw_only=True):
     slot: Interval = 120.0
     """How long one set of nodes has its turn. It should hold a probe of every rail."""
     max_fleet_share: Ratio = 0.2
-    """The most of the fleet that probes at once, rounded up to a whole pair."""
+    """The most of the fleet that starts probes in one slot, rounded up to a whole pair."""
     retry_interval: Interval = 15.0
     """The wait before asking more peers, when none was free."""
     candidates: Annotated[int, Meta(ge=1, le=64)] = 8

@@ -41,7 +41,7 @@ class _Answer(Struct):
 
 
 class ControlServer:
-    """The Controls."""
+    """A command's handler runs on a thread of its own, and returns the reply or raises ControlError."""
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder

@@ -132,6 +132,10 @@ class NcclPairResult(Struct, frozen=True, kw_only=True):
     detail: str = ""
 
 
+# Reasons that say nothing about this end.
+PEER_FAILED = "peer_failed"
+UNSUITABLE_PEER = ("peer_unsupported", "no_matching_rail")
+
 PeerResult = RailResult | AllRailsResult | NcclPairResult
 
 
@@ -176,6 +180,8 @@ class Observation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     judged: bool = True
     reason: str | None = None  # if slow: `expected` or `baseline`, whichever it fell short of
     detail: str = ""
+    nccl_version: str | None = None
+    gdr: bool | None = None  # whether NCCL used GPUDirect RDMA at this end
 
 
 class Baseline(Struct, frozen=True):

@@ -19,6 +19,7 @@ from gdrwatch.system.fanout import Fanout
 from gdrwatch.system.hostfs import HostFs, reason
 
 CLASS = "/sys/class/infiniband"
+_NOT_UTF8 = re.compile("[\\udc80-\\udcff]")
 _IDENTITY_LIFETIME = 300.0
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _ADAPTER_DRIVERS = ("mlx5_core", "mlx4_core", "efa", "bnxt_en", "ice", "ionic")
@@ -34,11 +35,13 @@ class RdmaSource:
         self._booting = os.path.ismount(fs.sysfs) or os.path.dirname(fs.sysfs) == os.path.dirname(fs.procfs)
 
     def read(self, facts: Facts) -> Sample[RdmaFacts]:
-        names = sorted(self._fs.listdir(CLASS), key=natural_order)
+        listing = self._fs.listdir(CLASS)
+        names = sorted((name for name in listing if not _NOT_UTF8.search(name)), key=natural_order)
         excluded = [name for name in names if any(fnmatchcase(name, p) for p in self._config.exclude_devices)]
         wanted = [name for name in names if name not in excluded]
         self._readers = {name: self._readers.get(name) or _DeviceReader(self._fs, name) for name in wanted}
         devices, unread, faults, limits = [], [], [], []
+        faults += [f"the device {name!a} is not read: its name is not UTF-8" for name in listing if name not in names]
         # Well inside the source's own deadline, so that the other devices are still served.
         timeout = min(self._config.timeout / 2, max(self._config.interval / 2, 1.5), 3.0)
         for name, result in self._fanout.gather(wanted, timeout).items():

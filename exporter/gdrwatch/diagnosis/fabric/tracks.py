@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.fabric.baselines import learn
 from gdrwatch.diagnosis.fabric.limits import held_back, judged
-from gdrwatch.diagnosis.fabric.witnesses import MAX_STREAK, confirming
+from gdrwatch.diagnosis.fabric.witnesses import MAX_STREAK, awaits_confirmation, confirming
 from gdrwatch.model.fabric import (
     ALL_RAILS,
+    PEER_FAILED,
     SLOTS,
     AllRailsResult,
     Entry,
@@ -37,7 +38,7 @@ def with_entry(tracks: dict[str, Track], entry: Entry, config: Config) -> tuple[
         track = tracks.get(subject.key)
         if track is None or _replaced(track.local.hardware, result.local.hardware):
             track = Track(subject=subject, local=result.local)
-        if seen.outcome is not Outcome.SKIPPED:
+        if seen.outcome is not Outcome.SKIPPED and not _says_nothing(seen, track):
             local = replace(result.local, hardware=result.local.hardware or track.local.hardware)
             track = replace(track, subject=subject, local=local, tried_at=result.finished)
             if seen.outcome is not Outcome.UNSUPPORTED:
@@ -53,6 +54,11 @@ def with_entry(tracks: dict[str, Track], entry: Entry, config: Config) -> tuple[
     while len(tracks) > MAX_TRACKS:
         del tracks[min(tracks, key=lambda key: tracks[key].tried_at)]
     return tracks, outcomes
+
+
+def _says_nothing(seen: Observation, track: Track) -> bool:
+    """A fault inside the peer is not this port's, and a peer that cannot take part does not end the wait for one."""
+    return seen.reason == PEER_FAILED or (seen.outcome is Outcome.UNSUPPORTED and awaits_confirmation(track))
 
 
 def judged_again(track: Track, config: Config) -> Track:
@@ -167,4 +173,6 @@ def _nccl(result: NcclPairResult, seen: Observation) -> tuple[Subject, Observati
         outcome=Outcome.OK if result.outcome.completed else result.outcome,
         rates={str(one.probe): one.bus_bandwidth for one in result.collectives},
         expected={str(one.probe): one.ceiling for one in result.collectives if one.ceiling},
+        nccl_version=result.nccl_version,
+        gdr=result.gdr,
     )

@@ -16,7 +16,7 @@ BANDWIDTH_DROP = FindingKind(
         "No job was slowed when this was measured, since the node was idle. The next that spans this node and others "
         "will run at this port's pace."
     ),
-    severity=Severity.WARNING,
+    severity=Severity.CRITICAL,
     hold=0,
     advice={
         "adapter_or_pcie": Advice(

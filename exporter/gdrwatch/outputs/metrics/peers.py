@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client.metrics_core import Metric
 
+from gdrwatch.model.fabric import FABRIC_HISTORY, nccl_task
 from gdrwatch.model.probes import ANSWERED, PEERS, PROBES, Refusal
 from gdrwatch.model.report import Report
 from gdrwatch.outputs.metrics.families import Collector, counter, gauge
@@ -39,4 +40,27 @@ def _collect_port(report: Report) -> Iterator[Metric]:
     )
 
 
-COLLECTORS = (Collector(_skips, _collect_skips), Collector(lambda report: report.facts.get(PEERS), _collect_port))
+def _nccl_verdicts(report: Report) -> list[tuple[dict[str, str], bool]]:
+    latest = (
+        (track.subject, track.recent[0]) for track in report.history.get(FABRIC_HISTORY).tracks.values() if track.recent
+    )
+    return [
+        ({"library": subject.task.removeprefix(nccl_task("")), "nccl_version": seen.nccl_version or ""}, seen.gdr)
+        for subject, seen in latest
+        if seen.gdr is not None
+    ]
+
+
+def _nccl(report: Report) -> Iterator[Metric]:
+    yield gauge(
+        "probe_gdr_enabled",
+        "1 if NCCL used GPUDirect RDMA on every channel at this end, in the latest two-node probe of this library.",
+        _nccl_verdicts(report),
+    )
+
+
+COLLECTORS = (
+    Collector(_nccl_verdicts, _nccl),
+    Collector(_skips, _collect_skips),
+    Collector(lambda report: report.facts.get(PEERS), _collect_port),
+)

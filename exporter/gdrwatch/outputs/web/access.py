@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import threading
-import time
 from collections.abc import Iterator
 
 import msgspec
@@ -12,28 +11,15 @@ from msgspec import Struct
 
 from gdrwatch.config.document import ConfigError
 from gdrwatch.config.reader import read_sections
-from gdrwatch.config.web import ClientAuth, RateLimit, WebConfig
+from gdrwatch.config.web import ClientAuth, WebConfig
 from gdrwatch.outputs.web.tls import Tls, canonical_name, load_tls, tls_files
+from gdrwatch.system.bucket import Bucket
 
 log = logging.getLogger(__name__)
 
 _CHECK_EVERY = 1.0
 
 _Stamps = dict[str, tuple[int, ...] | None]
-
-
-class Bucket:
-    def __init__(self, limit: RateLimit) -> None:
-        self._limit = limit
-        self._full_at = 0.0
-
-    def take(self) -> bool:
-        now = time.monotonic()
-        owed = max(0.0, self._full_at - now)
-        if owed > (self._limit.burst - 1) * self._limit.interval:
-            return False
-        self._full_at = now + owed + self._limit.interval
-        return True
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -106,7 +92,7 @@ class Access:
             allowed_names=frozenset(map(canonical_name, tls.client_allowed_sans if tls else ())),
             users=config.basic_auth_users,
             headers={name: value.strip() for name, value in headers.items() if value},
-            bucket=Bucket(config.rate_limit) if config.rate_limit.interval else None,
+            bucket=Bucket(config.rate_limit.interval, config.rate_limit.burst) if config.rate_limit.interval else None,
         )
 
 

@@ -106,7 +106,7 @@ class Equipment:
             hardware.require_perftest_transport(self.site.fs, port)
         except ProbeError:
             return False
-        return True
+        return port.name in self._held
 
     def _has_gpu(self) -> bool:
         try:

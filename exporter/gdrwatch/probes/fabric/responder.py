@@ -20,6 +20,7 @@ from gdrwatch.probes.fabric.records import Records
 from gdrwatch.probes.fabric.talk import Talk, abort, guarded_talk
 from gdrwatch.probes.failures import ProbeError, SkippedError
 from gdrwatch.probes.prober import Prober
+from gdrwatch.system.bucket import Bucket
 from gdrwatch.system.hostfs import reason
 
 MAX_CALLS_AT_ONCE = 8
@@ -32,20 +33,8 @@ _TURN_PATIENCE = 0.2
 log = logging.getLogger(__name__)
 
 
-class _Allowance:
-    """A token bucket."""
-
-    def __init__(self, scale: int) -> None:
-        self._scale = scale
-        self._left, self._at = float(BURST * scale), time.monotonic()
-
-    def take(self) -> bool:
-        now = time.monotonic()
-        self._left = min(BURST * self._scale, self._left + (now - self._at) * _CALLS_A_SECOND * self._scale)
-        self._at = now
-        if allowed := self._left >= 1:
-            self._left -= 1
-        return allowed
+def _allowance(scale: int) -> Bucket:
+    return Bucket(1 / (_CALLS_A_SECOND * scale), BURST * scale)
 
 
 class Responder:
@@ -59,8 +48,8 @@ class Responder:
         self._slots = threading.BoundedSemaphore(MAX_CALLS_AT_ONCE)
         self._engaged: set[Channel] = set()
         self._released_at = -math.inf
-        self._everyone = _Allowance(2)
-        self._sources: dict[str, _Allowance] = {}
+        self._everyone = _allowance(2)
+        self._sources: dict[str, Bucket] = {}
 
     def expects_more(self, within: float) -> bool:
         """Whether a peer is probing with this node, or was so lately that its next rail may follow."""
@@ -74,7 +63,7 @@ class Responder:
         """For a call whose signature was good. Only such calls use up an allowance, so strangers cannot."""
         if len(self._sources) >= _MAX_SOURCES:
             self._sources.clear()
-        allowed = self._sources.setdefault(source, _Allowance(1)).take() and self._everyone.take()
+        allowed = self._sources.setdefault(source, _allowance(1)).take() and self._everyone.take()
         if allowed and self._slots.acquire(blocking=False):
             threading.Thread(target=self._serve, args=(source, channel, body), name="peer-call", daemon=True).start()
         else:

@@ -8,7 +8,7 @@ from functools import partial
 from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.fabric.needs import needs
 from gdrwatch.diagnosis.fabric.pairing import Errand, Roster, plan
-from gdrwatch.model.fabric import ALL_RAILS, Member, PeerProbe, Urgency, nccl_task
+from gdrwatch.model.fabric import ALL_RAILS, PEER_FAILED, UNSUITABLE_PEER, Member, PeerProbe, Urgency, nccl_task
 from gdrwatch.model.peer_runs import runs_of
 from gdrwatch.model.probes import Outcome
 from gdrwatch.probes.fabric.caller import Caller
@@ -81,6 +81,9 @@ class Scheduler:
         result = caller.probe(task, confirming=errand.urgency is Urgency.CONFIRM, doubted=doubted)[-1].result
         self._records.add(result, config)
         first = runs_of(result)[0]
+        if first.reason == PEER_FAILED or (errand.urgency is Urgency.CONFIRM and first.reason in UNSUITABLE_PEER):
+            self._skipped_at[task] = time.monotonic()
+            return PEER_FAILED  # like a busy peer, it makes way for the next
         if first.outcome is not Outcome.SKIPPED:
             self._skipped_at.pop(task, None)
             return None

@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from gdrwatch.config.schema import Config
+from gdrwatch.model.fabric import PEER_FAILED
 from gdrwatch.model.peer import MAX_DETAIL, Abort, Done, Failure, Message
 from gdrwatch.model.probes import WRONG_DATA
 from gdrwatch.model.text import plain
@@ -42,7 +43,7 @@ def error_from(failure: Failure, peer: str) -> ProbeError:
         return SkippedError("peer_refused" if failure.reason == "refused" else "peer_busy", detail)
     if failure.outcome == "unsupported":
         return UnsupportedError("peer_unsupported", detail)
-    return BrokenError(failure.reason if failure.reason in (*_SHARED, GAVE_UP) else "peer_failed", detail)
+    return BrokenError(failure.reason if failure.reason in (*_SHARED, GAVE_UP) else PEER_FAILED, detail)
 
 
 def clearest(*errors: ProbeError | None) -> ProbeError | None:
