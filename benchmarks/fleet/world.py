@@ -10,6 +10,7 @@ from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.fabric.needs import doubted, needs
 from gdrwatch.diagnosis.fabric.pairing import Roster, in_order, plan, roster_of
 from gdrwatch.diagnosis.fabric.tracks import with_entry
+from gdrwatch.diagnosis.fabric.witnesses import stands
 from gdrwatch.model.fabric import Direction, End, Entry, FabricHistory, Member, PeerBuffers, RailResult, Transfer
 from gdrwatch.model.probes import Outcome
 
@@ -84,6 +85,9 @@ class Fleet:
             if self.nodes[index].wake == self.now and not self.nodes[index].dead:
                 self._wake_at(index, self._act(index))
         self.now = end
+        for node in self.nodes:
+            for port in self.ports:
+                self._note_finding(node, port, end)
 
     def _wake_at(self, index, moment):
         self.nodes[index].wake = moment
@@ -143,12 +147,17 @@ class Fleet:
             )
             result = RailResult(local=local, peer=other, finished=moment + one.skew, transfers=transfers)
             tracks, _ = with_entry(one.history.tracks, Entry(result, one.roster.peers), self.config)
+            self._note_finding(one, port, moment)
             one.history = FabricHistory(tracks=tracks)
+            self._note_finding(one, port, moment)
             key = (local.node, port)
             self.runs[key] += 1
             self.first_run.setdefault(key, moment)
-            if tracks[f"{port} host"].confirmed:
-                self.accused.add(key)
+
+    def _note_finding(self, node, port, moment):
+        track = node.history.tracks.get(f"{port} host")
+        if track and stands(track, moment + node.skew, self.config.fabric.pairing):
+            self.accused.add((node.member.name, port))
 
     def _end(self, node, peer, port):
         return End(

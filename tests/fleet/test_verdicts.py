@@ -53,12 +53,13 @@ def slow_twice(node, gbps=100):
 
 
 def test_a_slow_run_fires_only_once_another_peer_confirms_it():
-    node = ProbedNode()
+    node = ProbedNode(members=100)
     for _ in range(2):
         node.probe("a", (100, 387))
         assert node.causes() == [] and awaiting(node)
     assert doubted(node.stored, PORT, "b") and not doubted(node.stored, PORT, "a")
     node.probe("b", (101, 387))
+    node.seconds += 600
     assert node.causes() == LINK
     summary = "mlx5_0/1 sends 101 Gb/s using host memory, 25% of the expected 400 Gb/s, with 2 different peers."
     assert node.findings()[0].summary == summary
@@ -69,8 +70,16 @@ def test_a_slow_run_fires_only_once_another_peer_confirms_it():
     assert node.causes() == []
 
 
+@pytest.mark.parametrize(("third", "causes"), [(100, LINK), (387, [])])
+def test_in_a_larger_fleet_a_prompt_third_run_decides(third, causes):
+    node = slow_twice(ProbedNode(members=100))
+    assert node.causes() == []
+    node.probe("c", third)
+    assert node.causes() == causes
+
+
 def test_a_slow_ports_partner_stays_quiet():
-    node = learned()
+    node = learned(members=100)
     node.probe("bad", 100)
     node.probe("fine", 387)
     node.probe("bad", 100)
@@ -79,16 +88,17 @@ def test_a_slow_ports_partner_stays_quiet():
 
 
 def test_two_peers_behind_one_other_leaf_are_one_witness():
-    node = ProbedNode()
+    node = ProbedNode(members=100)
     for peer in "ab":
         node.probe(peer, 100, own_leaf="here", leaf="there")
+    node.seconds += 600
     assert node.causes() == []
     node.probe("c", 100, own_leaf="here", leaf="here")
     assert node.causes() == LINK
 
 
 def test_a_fleet_that_is_slow_throughout_does_not_excuse_itself():
-    node = ProbedNode()
+    node = ProbedNode(members=100)
     for peer in "abcd":
         assert node.causes() == []
         node.probe(peer, 100, doubted=True)

@@ -41,7 +41,7 @@ def transfers(memory, gbps):
 
 
 class ProbedNode:
-    def __init__(self, members=100, gbps=400, rails=2, config=None):
+    def __init__(self, members=3, gbps=400, rails=2, config=None):
         self.config = config or config_of()
         self.facts = FabricFacts(run_id="first", members=members, listed=members > 0)
         self.history = History()

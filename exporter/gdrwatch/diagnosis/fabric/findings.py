@@ -8,6 +8,7 @@ from gdrwatch.diagnosis import probes
 from gdrwatch.diagnosis.fabric.limits import BELOW_BASELINE
 from gdrwatch.diagnosis.fabric.resetting import RESET_BASELINE
 from gdrwatch.diagnosis.fabric.upkeep import carries_traffic, freshness, record, scheduled, switched_off
+from gdrwatch.diagnosis.fabric.witnesses import stands
 from gdrwatch.diagnosis.probes_rates import gbps_text, time_text
 from gdrwatch.diagnosis.rules import Context, Recorder, Rule
 from gdrwatch.model.catalogue.probes import BANDWIDTH_DROP, PROBE_FAILED
@@ -37,7 +38,10 @@ _WAY = {str(Direction.SEND): "sends", str(Direction.RECEIVE): "receives"}
 
 def _judge(context: Context) -> Iterator[Finding]:
     history = context.history.get(FABRIC_HISTORY)
-    confirmed = [track for track in history.tracks.values() if track.confirmed and scheduled(track, context)]
+    now, pairing = context.now.wall, context.config.fabric.pairing
+    confirmed = [
+        track for track in history.tracks.values() if stands(track, now, pairing) and scheduled(track, context)
+    ]
     if not confirmed or switched_off(context):
         return
     # A port has one finding of a kind. Loopback's says more, and next comes that from host memory.

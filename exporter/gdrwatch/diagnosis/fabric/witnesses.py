@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from gdrwatch.config.fabric_fleet import PairingConfig
 from gdrwatch.model.fabric import SLOTS, End, Observation, PeerProbe, Track
 from gdrwatch.model.probes import WRONG_DATA
 
 # Bad with this many peers, a port is at fault whatever is said of them. Else a wholly slow fleet would excuse itself.
 _CONCLUSIVE = 4
 MAX_STREAK = 6
+_THIRD_RUN_SLOTS = 5
 
 
 def confirming(streak: Sequence[Observation], local: End) -> tuple[Observation, ...]:
@@ -36,3 +38,12 @@ def awaits_confirmation(track: Track) -> bool:
         return True
     peers = len({seen.peer.node for seen in streak})
     return track.subject.probe is PeerProbe.RDMA and peers < min(SLOTS, streak[0].peers)
+
+
+def stands(track: Track, now: float, config: PairingConfig) -> bool:
+    """Whether to raise it. A third run that is on its way gets a while to come: a large fleet has enough slow ports
+    that a healthy one now and then meets two in a row.
+    """
+    if not track.confirmed or len(track.streak) < 2 or not awaits_confirmation(track):
+        return bool(track.confirmed)
+    return not 0 <= now - track.streak[-2].at < _THIRD_RUN_SLOTS * config.slot
