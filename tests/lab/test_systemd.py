@@ -20,7 +20,8 @@ CREDENTIALS = "/run/credentials/gdrwatch.service"
 SECRETS = {"pagerduty-routing-key": "a1" * 16, "fabric-secret": "b2" * 32}
 
 # Only times differ from the shipped unit.
-TIMES = "[Service]\nWatchdogSec=30\nRestartSec=0\nTimeoutStartSec=240\nTimeoutStopSec=60\n"
+TIMES = "[Service]\nRestartSec=0\nTimeoutStartSec=240\nTimeoutStopSec=60\n"
+QUICK_WATCHDOG = "[Service]\nWatchdogSec=30\n"
 # Each source with a helper process costs seconds of emulated time.
 LEAN = {"sources": {name: {"enabled": False} for name in ("gpu", "jobs", "nccl", "logs")}}
 SETTINGS = LEAN | {
@@ -76,6 +77,7 @@ exec /usr/bin/ib_write_bw "$@"
 def daemon(tmp_path_factory):
     with running_systemd_guest(tmp_path_factory.mktemp("systemd")) as guest:
         guest.write(f"{DROP_INS}/times.conf", TIMES)
+        guest.write(f"{DROP_INS}/watchdog.conf", QUICK_WATCHDOG)
         guest.run("systemctl", "start", "ssh")
         daemon = UnitDaemon(guest, PORT)
         assert daemon.systemctl("start", check=False).returncode == 0, daemon.log()
@@ -160,6 +162,8 @@ def test_a_frozen_daemon_is_restarted_and_takes_back_its_state(daemon):
     for name, secret in SECRETS.items():
         guest.write(f"/etc/gdrwatch/secrets/{name}", secret, 0o600)
     guest.write(f"{DROP_INS}/acs.conf", (PROJECT / "systemd/acs.conf").read_text())
+    # The running daemon keeps its short deadline. The next one has more to do, and needs the shipped one.
+    guest.run("rm", f"{DROP_INS}/watchdog.conf")
     daemon.write_config(LEAN)
     guest.run("systemctl", "daemon-reload")
     assert daemon.show("NRestarts") == "0", daemon.log()
