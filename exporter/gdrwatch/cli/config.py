@@ -11,8 +11,8 @@ def config() -> None:
 
 
 @config.command("check")
-@click.argument("file", required=False, type=click.Path())
-@click.option("--config.file", "flagged", type=click.Path(), help="The file, as `serve` takes it.")
+@click.argument("file", required=False, type=click.Path(readable=False))
+@click.option("--config.file", "flagged", type=click.Path(readable=False), help="The file, as `serve` takes it.")
 def check_file(file: str | None, flagged: str | None) -> None:
     """Validate a configuration file. Exits 3, naming the line, if it is not valid."""
     path = file or flagged

@@ -12,16 +12,16 @@ from gdrwatch.daemon.session import NodeOptions
 from gdrwatch.model.control import ControlError
 from gdrwatch.state.snapshot import SnapshotError
 
-_FOLDER = click.Path(exists=True, file_okay=False)
+_FOLDER = click.Path(exists=True, file_okay=False, readable=False)
 _NODE_FLAGS = (
-    click.option("--config.file", "config_file", type=click.Path(), help="A YAML configuration file."),
+    click.option("--config.file", "config_file", type=click.Path(readable=False), help="A YAML configuration file."),
     click.option("--path.rootfs", "rootfs", type=_FOLDER, default="/", help="Read every host path under this folder."),
     click.option("--path.sysfs", "sysfs", type=_FOLDER, help="Read /sys here instead."),
     click.option("--path.procfs", "procfs", type=_FOLDER, help="Read /proc here instead."),
     click.option(
         "--nccl-lib",
         "nccl_libs",
-        type=click.Path(),
+        type=click.Path(readable=False),
         multiple=True,
         help="An NCCL library that jobs here use. Repeatable, and not re-rooted.",
     ),

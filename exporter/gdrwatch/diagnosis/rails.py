@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from gdrwatch.diagnosis.rules import Context, Recorder
+from gdrwatch.diagnosis.rules import Context, Recorder, once_per_moment
 from gdrwatch.model.rdma import PORT_HISTORY, RDMA, Device, Port
 from gdrwatch.model.topology import PORT_ROLES, SEATS, TOPOLOGY, Layout, PortRoles, Role, Seats
 
@@ -31,23 +31,8 @@ def active_rails(context: Context) -> tuple[Port, ...]:
     return tuple(port for port in compute_rails(context) if port.active)
 
 
-class _RoleCache:
-    """Most rules ask for the rails, all about the same moment."""
-
-    def __init__(self) -> None:
-        self._last: tuple[Context, dict[str, Role]] | None = None
-
-    def __call__(self, context: Context) -> dict[str, Role]:
-        last = self._last
-        if last is None or last[0] is not context:
-            last = self._last = (context, _port_roles(context))
-        return last[1]
-
-
-port_roles = _RoleCache()
-
-
-def _port_roles(context: Context) -> dict[str, Role]:
+@once_per_moment
+def port_roles(context: Context) -> dict[str, Role]:
     rdma, sources = context.facts.get(RDMA), context.config.sources
     was_up = context.history.get(PORT_HISTORY).was_up
     seats = _remember_seats(context.history.get(SEATS), context).beside_gpu

@@ -1,5 +1,6 @@
 """The shapes of a rule, a recorder, an annotator and an amendment. `index` lists them all."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
@@ -14,6 +15,9 @@ T = TypeVar("T")
 Request = TypeVar("Request")
 
 
+_INPUTS = ("facts", "history", "config", "now")
+
+
 class Context(Struct, frozen=True):
     facts: Facts
     history: History
@@ -21,6 +25,21 @@ class Context(Struct, frozen=True):
     now: Moment
     findings: tuple[Finding, ...] = ()  # these two are filled in once the rules have run
     blind: tuple[Blind, ...] = ()
+
+
+def once_per_moment(derive: Callable[[Context], T]) -> Callable[[Context], T]:
+    """For what several rules ask about the same facts and history."""
+    last: tuple[Context, T] | None = None
+
+    @functools.wraps(derive)
+    def remembered(context: Context) -> T:
+        nonlocal last
+        known = last
+        if known is None or any(getattr(known[0], name) is not getattr(context, name) for name in _INPUTS):
+            known = last = (context, derive(context))
+        return known[1]
+
+    return remembered
 
 
 class Rule(Struct, frozen=True):

@@ -9,7 +9,7 @@ from gdrwatch.diagnosis.gdr import distance, fingerprints
 from gdrwatch.diagnosis.gdr.prediction import MEMORY_CAUSES, Case, Prediction, predict
 from gdrwatch.diagnosis.log_gdr import observe
 from gdrwatch.diagnosis.probes import probed_gdr
-from gdrwatch.diagnosis.rules import Context
+from gdrwatch.diagnosis.rules import Context, once_per_moment
 from gdrwatch.model.gdr import Evidence, GdrAssessment, GdrCause, GdrObservation, Verdict
 from gdrwatch.model.host import HOST
 from gdrwatch.model.live_logs import LOGS
@@ -43,6 +43,7 @@ class Judged(Struct, frozen=True):
         )
 
 
+@once_per_moment
 def judge_libraries(context: Context) -> tuple[Judged, ...]:
     facts = context.facts
     host, rdma = facts.get(HOST), facts.get(RDMA)
