@@ -192,7 +192,7 @@ groups:
         expr: count by (job, cluster, leaf) (gdrwatch:blame:leaf)
         for: 15m
         labels:
-          severity: warning
+          severity: critical  # it mutes its ports' pages, so it must page itself
         annotations:
           summary: 'Probes through {{ $labels.leaf }} are slow on {{ $value }} of its rails'
           description: Many of one leaf's nodes are slow with many peers. Suspect the switch or its uplinks, not the nodes.

@@ -82,7 +82,7 @@ tests:
       - eval_time: 18m
         alertname: GdrwatchSlowLeaf
         exp_alerts:
-          - exp_labels: {job: gdrwatch, leaf: l1, severity: warning}
+          - exp_labels: {job: gdrwatch, leaf: l1, severity: critical}
             exp_annotations:
               summary: Probes through l1 are slow on 1 of its rails
               description: Many of one leaf's nodes are slow with many peers. Suspect the switch or its uplinks, not the nodes.

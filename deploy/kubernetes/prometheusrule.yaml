@@ -166,7 +166,7 @@ spec:
           expr: count by (job, cluster, leaf) (gdrwatch:blame:leaf)
           for: 15m
           labels:
-            severity: warning
+            severity: critical
           annotations:
             summary: Probes through {{ $labels.leaf }} are slow on {{ $value }} of its rails
             description: Many of one leaf's nodes are slow with many peers. Suspect the switch or its uplinks, not the nodes.

@@ -26,7 +26,7 @@ from gdrwatch.model.findings import Finding
 from gdrwatch.model.probes import WRONG_DATA, Outcome
 from gdrwatch.model.text import counted
 
-_NO_TRAFFIC = ("timeout", "completion_error", "connect")
+_NO_TRAFFIC = ("timeout", "completion_error", "connect", "no_result")
 _MEMORY = {
     None: "GPU memory",
     PeerBuffers.HOST: "host memory",

@@ -15,7 +15,7 @@ _THIRD_RUN_SLOTS = 5
 def confirming(streak: Sequence[Observation], local: End) -> tuple[Observation, ...]:
     """The runs that confirm the newest, with it; none if they do not suffice."""
     newest = streak[0]
-    if newest.reason == WRONG_DATA:
+    if newest.reason == WRONG_DATA and not newest.peer.doubted:
         return (newest,)
     alike = [seen for seen in streak if seen.outcome is newest.outcome]
     by_peer = {seen.peer.node: seen for seen in reversed(alike)}
@@ -37,6 +37,8 @@ def awaits_confirmation(track: Track) -> bool:
     if not track.confirmed:
         return True
     peers = len({seen.peer.node for seen in streak})
+    if track.confirmed[0].reason == WRONG_DATA:  # raised at once, but it may be the peer's
+        return peers < min(2, streak[0].peers)
     return track.subject.probe is PeerProbe.RDMA and peers < min(SLOTS, streak[0].peers)
 
 
@@ -44,6 +46,6 @@ def stands(track: Track, now: float, config: PairingConfig) -> bool:
     """Whether to raise it. A third run that is on its way gets a while to come: a large fleet has enough slow ports
     that a healthy one now and then meets two in a row.
     """
-    if not track.confirmed or len(track.streak) < 2 or not awaits_confirmation(track):
+    if not track.confirmed or track.confirmed[0].reason == WRONG_DATA or not awaits_confirmation(track):
         return bool(track.confirmed)
-    return not 0 <= now - track.streak[-2].at < _THIRD_RUN_SLOTS * config.slot
+    return not 0 <= now - track.streak[-2:][0].at < _THIRD_RUN_SLOTS * config.slot
