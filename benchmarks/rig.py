@@ -64,8 +64,12 @@ def crowd(count, new_per_second):
 
 
 def move_traffic(node):
+    """In place, as sysfs does. The numbers only grow, so nothing need be cut off."""
     for device in node.rails:
-        node.add(device, **dict.fromkeys(MOVING_COUNTERS, 10**9))
+        for name in MOVING_COUNTERS:
+            group = "hw_counters" if name.startswith("rx_") else "counters"
+            with open(f"{node.root}/sys/class/infiniband/{device}/ports/1/{group}/{name}", "r+b", buffering=0) as file:
+                os.pwrite(file.fileno(), b"%d\n" % (int(file.read()) + 10**9), 0)
 
 
 @contextlib.contextmanager

@@ -157,7 +157,7 @@ def test_a_reply_is_signed_too(there, line):
 
 
 def test_even_a_caller_with_a_key_is_rate_limited(there, ask, monkeypatch):
-    monkeypatch.setattr(responder, "_CALLS_A_SECOND", 0)
+    monkeypatch.setattr(responder, "_CALLS_A_SECOND", 1 / 1024)
     replies = [ask(there, DESCRIBE) for _ in range(responder.BURST + 2)]
     assert [isinstance(reply, Offer) for reply in replies] == [True] * responder.BURST + [False] * 2
 

@@ -14,6 +14,7 @@ from gdrwatch.model.report import Report
 from gdrwatch.outputs.exposition import Exposition, Format
 from gdrwatch.outputs.metrics.rdma import COLLECTORS
 from gdrwatch.sources.rdma import RdmaSource
+from gdrwatch.system import hostfs
 from gdrwatch.system.hostfs import InterceptingFs
 from tests.support.components import corpus_cases
 from tests.support.daemon import samples, value
@@ -66,6 +67,22 @@ def test_efa_bytes_are_not_scaled(tmp_path):
     files = {f"{PORT}/link_layer": "Unknown\n", f"{PORT}/hw_counters/tx_bytes": "1001\n"}
     text = metrics(read(WatchedFs(write_tree(tmp_path, files))))
     assert value(text, "gdrwatch_rdma_port_data_transmitted_bytes_total") == 1001
+
+
+def test_counters_that_are_kept_open_follow_rewrites_and_replacements(tmp_path, monkeypatch):
+    monkeypatch.setattr(hostfs, "_DESCRIPTORS_FOR_OTHERS", 0)
+    counters = write_tree(tmp_path, rdma_port("mlx5_0")) / PORT / "counters"
+    os.utime(counters, (0, 0))
+    with contextlib.closing(RdmaSource(RdmaConfig(), HostFs(str(tmp_path)))) as source:
+
+        def downed():
+            return next(source.read(Facts({})).value.ports).counters["link_downed"]
+
+        assert downed() == 0
+        (counters / "link_downed").write_text("1\n")
+        assert downed() == 1
+        write_tree(counters, {"link_downed": "2\n"})
+        assert downed() == 2
 
 
 def test_a_down_port_has_no_rate(tmp_path):

@@ -7,6 +7,7 @@ from gdrwatch.cli.options import node_options
 from gdrwatch.daemon.server import Daemon
 from gdrwatch.daemon.session import NodeOptions
 from gdrwatch.outputs.web import Access, ListenError, listen
+from gdrwatch.system.hostfs import allow_many_open_files
 
 
 @click.command()
@@ -29,6 +30,7 @@ from gdrwatch.outputs.web import Access, ListenError, listen
 def serve(options: NodeOptions, address: str, web_config: str | None, level: str) -> None:
     """Run the daemon. SIGHUP reloads the configuration."""
     logging.basicConfig(level=level.upper(), format="%(asctime)s %(levelname)s %(message)s", force=True)
+    allow_many_open_files()
     daemon = Daemon(options)
     access = Access(web_config)
     try:

@@ -21,12 +21,13 @@ from gdrwatch.model.probes import WORKER_NAME
 from gdrwatch.model.text import counted, listed
 from gdrwatch.system.helper import Helper, HelperError, HelperTimeoutError, HelperUnavailableError
 from gdrwatch.system.hostfs import HostFs
-from gdrwatch.system.processes import Process, ProcessTable, read_process
+from gdrwatch.system.processes import TINY, Process, ProcessTable, read_process
 
 MAX_PROCESSES = 512
 MAX_LOG_WRITERS = 32
 _LIBRARY_SIZE = 32 * 1024 * 1024  # less than any real libnccl
 _BATCH = 64
+_MOST_TINY = 16
 _MOST_ENDED = 64
 _EAGER_INSPECTIONS = 4
 _FIRST_PAUSE = 5.0
@@ -91,6 +92,10 @@ class JobSource:
                 self._forget(pid)
         changed += [table[pid] for pid in self._backlog & table.keys() if last.get(pid) is table[pid]]
         due = [p for p in changed if p.pid not in watched and not p.kernel_thread and _grew(self._seen.get(p.pid), p)]
+        # A tiny process is at most a script that writes a log, which is not worth a crowd's inspection.
+        tiny = [process for process in due if process.virtual_bytes < TINY and process.pid not in self._backlog]
+        if last and len(tiny) > _MOST_TINY:
+            due = [process for process in due if process.virtual_bytes >= TINY or process.pid in self._backlog]
         return sorted(due, key=lambda process: process.virtual_bytes)
 
     def _worth_another_look(self, watched: set[int], holders: frozenset[int]) -> list[Process]:

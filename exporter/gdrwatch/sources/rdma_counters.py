@@ -47,6 +47,9 @@ class CounterReader:
     def __init__(self, fs: HostFs, port_folder: str) -> None:
         self._fs = fs
         self._folder = port_folder
+        self._groups = {
+            name: fs.folder(f"{port_folder}/{name}") for name in ("counters", "counters_ext", "hw_counters")
+        }
         self._files: dict[str, list[str]] = {}
         self._listed_at = -math.inf
         self._resting: dict[str, float] = {}  # file -> when to try it again
@@ -58,7 +61,7 @@ class CounterReader:
             self._state, self._listed_at = state, -math.inf
             self._resting.clear()
         if now - self._listed_at > _RELIST_AFTER:
-            self._files = {group: self._list(group) for group in ("counters", "counters_ext", "hw_counters")}
+            self._files = {group: self._list(group) for group in self._groups}
             self._listed_at = now
         self._resting = {file: until for file, until in self._resting.items() if until > now}
         standard = self._group("counters", now)
@@ -80,7 +83,7 @@ class CounterReader:
             names = [name for name in names if f"{group}/{name}" not in self._resting]
         values = {}
         try:
-            for name, text in self._fs.attributes(f"{self._folder}/{group}", names) if names else ():
+            for name, text in self._groups[group].read(names) if names else ():
                 if isinstance(text, str) and text.isdecimal() and len(text) <= 20:
                     values[name] = int(text)
                 else:

@@ -2,10 +2,15 @@
 
 import errno
 import os
+import resource
 import stat
+import time
+import weakref
 from collections.abc import Iterable, Iterator
 
 SMALL_FILE = 64 * 1024
+_DESCRIPTORS_FOR_OTHERS = 4096
+_DESCRIPTORS_WANTED = 16384
 
 
 class HostFs:
@@ -40,19 +45,15 @@ class HostFs:
 
     def attribute(self, path: str) -> str:
         """A sysfs value, stripped. One system call reads it: a second could mean another firmware command."""
-        return _attribute(self.locate(path))
-
-    def attributes(self, folder: str, names: Iterable[str]) -> Iterator[tuple[str, str | OSError]]:
-        """Many values of one folder, each with its own error. Half the cost of a read is finding the folder."""
-        handle = os.open(self.locate(folder), os.O_PATH | os.O_DIRECTORY)
+        descriptor = os.open(self.locate(path), os.O_RDONLY | os.O_NOCTTY)
         try:
-            for name in names:
-                try:
-                    yield name, _attribute(name, handle)
-                except OSError as error:
-                    yield name, error
+            return _text(os.read(descriptor, 4096))
         finally:
-            os.close(handle)
+            os.close(descriptor)
+
+    def folder(self, path: str) -> "Folder":
+        """For values that are read again and again."""
+        return _OpenFolder(self, path)
 
     def optional(self, path: str) -> str | None:
         """A sysfs value, or None if it is missing, refused or empty."""
@@ -90,20 +91,77 @@ class HostFs:
 class InterceptingFs(HostFs):
     """A base for those that must see every read."""
 
-    def attributes(self, folder: str, names: Iterable[str]) -> Iterator[tuple[str, str | OSError]]:
+    def folder(self, path: str) -> "Folder":
+        return Folder(self, path)
+
+
+class Folder:
+    """The values in one sysfs folder. For one thread."""
+
+    def __init__(self, fs: HostFs, path: str) -> None:
+        self._fs = fs
+        self._path = path
+
+    def read(self, names: Iterable[str]) -> Iterator[tuple[str, str | OSError]]:
+        """Each value, or its own error. Raises OSError if the folder is gone."""
         for name in names:
             try:
-                yield name, self.attribute(f"{folder}/{name}")
+                yield name, self._value(name)
             except OSError as error:
                 yield name, error
 
+    def _value(self, name: str) -> str:
+        return self._fs.attribute(f"{self._path}/{name}")
 
-def _attribute(path: str, folder: int | None = None) -> str:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOCTTY, dir_fd=folder)
-    try:
-        return os.read(descriptor, 4096).decode("utf-8", "replace").strip("\ufeff \t\r\n\0")
-    finally:
-        os.close(descriptor)
+
+class _OpenFolder(Folder):
+    """Keeps its files open, since opening costs five times what reading does. That holds no driver or device."""
+
+    def __init__(self, fs: HostFs, path: str) -> None:
+        super().__init__(fs, path)
+        self._descriptors: dict[str, int] = {}
+        self._opened: tuple[int, int] | None = None
+        self._ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _DESCRIPTORS_FOR_OTHERS
+        weakref.finalize(self, _close_all, self._descriptors).atexit = False
+
+    def read(self, names: Iterable[str]) -> Iterator[tuple[str, str | OSError]]:
+        # A driver that is reloaded makes the folder anew; in a copied tree, a file may be replaced.
+        status = os.stat(self._fs.locate(self._path))
+        if (status.st_ino, status.st_mtime_ns) != self._opened:
+            _close_all(self._descriptors)
+            settled = abs(time.time() - status.st_mtime) > 1.0  # two changes in one clock tick look like one
+            self._opened = (status.st_ino, status.st_mtime_ns) if settled else None
+        return super().read(names)
+
+    def _value(self, name: str) -> str:
+        descriptor = self._descriptors.pop(name, None)
+        if descriptor is None:
+            descriptor = os.open(self._fs.locate(f"{self._path}/{name}"), os.O_RDONLY | os.O_NOCTTY)
+        try:
+            text = _text(os.pread(descriptor, 4096, 0))
+        except OSError:
+            os.close(descriptor)
+            raise
+        if descriptor < self._ceiling:
+            self._descriptors[name] = descriptor
+        else:
+            os.close(descriptor)
+        return text
+
+
+def allow_many_open_files() -> None:
+    """The usual soft limit of 1,024 leaves no room to keep counters open."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS_WANTED)), hard))
+
+
+def _close_all(descriptors: dict[str, int]) -> None:
+    while descriptors:
+        os.close(descriptors.popitem()[1])
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8", "replace").strip("\ufeff \t\r\n\0")
 
 
 def read_all(descriptor: int, limit: int, name: str) -> bytes:

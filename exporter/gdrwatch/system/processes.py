@@ -17,7 +17,8 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _KERNEL_THREAD = 0x00200000
 # A process is read again at these ages, to catch its exec and its imports, and then once every SWEEP.
 _YOUNG_AGES = (4.0, 14.0, 29.0)
-SWEEP = 240.0
+SWEEP = 600.0
+TINY = 8 * 1024 * 1024  # a shell or a small command; neither Python nor NCCL fits
 # Listing 2,000 processes costs more than all the rest, so between listings only newly issued pids are tried.
 LISTING = 30.0
 _EXACT_BELOW = 1.0
@@ -109,6 +110,8 @@ class ProcessTable:
             if process is None or process.is_thread:
                 processes.pop(pid, None)
             elif process != processes.get(pid):
+                if process.virtual_bytes >= TINY > getattr(processes.get(pid), "virtual_bytes", TINY):
+                    self._young[pid] = (now, 0)  # a wrapper has started the real program
                 processes[pid] = process
         young = processes.keys() & new if self._processes else self._started_lately(processes)
         self._young.update(dict.fromkeys(young, (now, 0)))
@@ -133,7 +136,7 @@ class ProcessTable:
         due = [pid for pid, (seen, step) in self._young.items() if now - seen >= _YOUNG_AGES[step]]
         for pid in due:
             seen, step = self._young.pop(pid)
-            if step + 1 < len(_YOUNG_AGES):
+            if step + 1 < len(_YOUNG_AGES) and pid in processes and processes[pid].virtual_bytes >= TINY:
                 self._young[pid] = (seen, step + 1)
         if not self._sweep:
             self._sweep = [pid for pid, process in processes.items() if not process.kernel_thread]
