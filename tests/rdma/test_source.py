@@ -73,7 +73,7 @@ def test_counters_that_are_kept_open_follow_rewrites_and_replacements(tmp_path, 
     monkeypatch.setattr(hostfs, "_DESCRIPTORS_FOR_OTHERS", 0)
     counters = write_tree(tmp_path, rdma_port("mlx5_0")) / PORT / "counters"
     os.utime(counters, (0, 0))
-    with contextlib.closing(RdmaSource(RdmaConfig(), HostFs(str(tmp_path)))) as source:
+    with contextlib.closing(RdmaSource(RdmaConfig(), hostfs.HostFs(str(tmp_path)))) as source:
 
         def downed():
             return next(source.read(Facts({})).value.ports).counters["link_downed"]
