@@ -52,6 +52,7 @@ def measure(folder, seconds, warm_up):
                 stack.enter_context(rig.every(1, log_step))
                 stack.enter_context(rig.every(2, lambda: rig.move_traffic(node)))
                 eventually(lambda: daemon.value("gdrwatch_gdr_enabled", evidence="log") == 1, 60, daemon.report)
+                time.sleep(warm_up)
             ours, theirs = rig.steady_cost(exporters, seconds)
             yield f"CPU with helpers, {label}, % of a core", ours[0], theirs[0], 0.5
             yield f"resident MiB, {label}", ours[1], theirs[1], 60
