@@ -39,6 +39,7 @@ def targets():
 
     from gdrwatch.diagnosis.explanation import explain_job
     from gdrwatch.formats import (
+        file_sd,
         kmsg,
         launchers,
         nccl_binary,
@@ -58,6 +59,7 @@ def targets():
     from gdrwatch.formats.nccl_tests import parse_nccl_tests
     from gdrwatch.formats.perftest import parse_perftest
     from gdrwatch.formats.timeline import parse_timeline
+    from gdrwatch.model import hostlist
     from gdrwatch.model.ceiling import Collective, Hardware
     from gdrwatch.outputs.explain_document import explain_document
     from gdrwatch.outputs.explain_report import print_explanation
@@ -172,6 +174,14 @@ def targets():
             lambda data: sshd_config.parse_settings(listener, text(data), lambda _: ["Port 2\n"]),
             [b'Include a/*.conf\nMaxStartups "10:30:100"\nLoginGraceTime=1m30\nListenAddress [::1]:22\nMatch all\n'],
             (sshd_config.SshdConfigError,),
+        ),
+        "file_sd": Target(
+            lambda data: file_sd.parse_file_sd(data, ["leaf"]),
+            [b'[{"targets": ["a:1", "[::1]:2"], "labels": {"leaf": "x"}}]', b"- targets: [a]\n  labels: {leaf: x}\n"],
+            (ValueError,),
+        ),
+        "hostlist": Target(
+            lambda data: hostlist.count_hosts(text(data)), [b"r[0-3]_n[01-04,07]:9402,a"], (ValueError,)
         ),
         "sshd_title": Target(
             title, [b"sshd: /usr/sbin/sshd -D -o Port=2 [listener] 52 of 10-100 startups\0OpenSSH_9.2p1"]
