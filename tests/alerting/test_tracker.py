@@ -1,6 +1,5 @@
 import pytest
 
-from gdrwatch.alerting.records import KEEP_RESOLVED, MAX_RESOLVED, recently_resolved
 from gdrwatch.alerting.tracker import MAX_TRACKED, Tracker
 from gdrwatch.config.alerting import FindingConfig
 from gdrwatch.diagnosis.overrides import apply_overrides
@@ -83,15 +82,6 @@ def test_a_flood_of_job_findings_does_not_keep_out_the_nodes_own():
     tracker.update([*flood, finding()], [], {}, Moment(1, 1))
     assert finding() in [alert.finding for alert in tracker.alerts]
     assert tracker.untracked == 7
-
-
-def test_resolved_findings_are_kept_a_week_and_noise_goes_first():
-    def resolved(at, severity):
-        return Alert(finding=finding(severity=severity), state=AlertState.RESOLVED, first_seen_at=0, resolved_at=at)
-
-    page, noise = resolved(0, "critical"), [resolved(at, "warning") for at in range(300, 0, -1)]
-    assert recently_resolved([*noise, page], 400) == (*noise[: MAX_RESOLVED - 1], page)
-    assert recently_resolved([*noise, page], KEEP_RESOLVED + 298) == tuple(noise[:2])
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from gdrwatch.outputs.web import views
 from gdrwatch.outputs.web.redaction import Audience
 from tests.page import scenes
 from tests.support import gdr
-from tests.support.daemon import fetch
+from tests.support.daemon import fetch, running_daemon
 
 ONE_GPU = GpuFacts((Gpu(index=0, processes=()),))
 SOUND = {"host": gdr.HEALTHY, "libraries": gdr.installed(gdr.NEW), "more": {GPU: ONE_GPU}}
@@ -102,3 +102,10 @@ def test_no_text_becomes_markup(text):
     written = markup.html(markup.tag("p", text, title=text, css=text), str)
     Reader().feed(written.encode().decode())
     assert (events, written.count("<")) == ([("p", ["class", "title"])], 2)
+
+
+def test_the_page_names_the_node_as_its_alerts_do(tmp_path):
+    (tmp_path / "node").mkdir()
+    config = {"alerting": {"node_name": "rack7-gpu01"}}
+    with running_daemon(tmp_path, "--path.rootfs", tmp_path / "node", config=config) as daemon:
+        assert b"<strong>rack7-gpu01</strong>" in fetch(f"http://{daemon.address}/")[2]

@@ -77,6 +77,7 @@ class AlertService:
         crowding = (f"there are too many findings to follow; left out: {untracked}",) if untracked else ()
         return replace(
             report,
+            node=self._origin.node,
             findings=tuple(alert.finding for alert in firing),
             alerts=alerts,
             resolved=self._resolved,
@@ -115,7 +116,7 @@ class AlertService:
 
     def _record(self, firing: tuple[Alert, ...], transitions: list[Transition], now: Moment) -> None:
         ended = [transition.alert for transition in transitions if transition.event == "resolved"]
-        resolved = recently_resolved([*ended, *self._resolved], now.wall)
+        resolved = recently_resolved(ended, self._resolved, now.wall)
         if not self._replay:
             if resolved != self._resolved:
                 self._shelf.save(RESOLVED_ALERTS.name, StoredAlerts(resolved))

@@ -19,6 +19,7 @@ class Report(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()  # limits of this report as a whole
     reload_ok: bool = True
     # Only the daemon fills in the rest.
+    node: str = ""  # as its alerts name it
     alerts: tuple[Alert, ...] = ()  # firing, then pending; `findings` holds those of the firing ones
     resolved: tuple[Alert, ...] = ()  # the last week's, newest first
     silences: tuple[Silence, ...] = ()  # those in force, and the grace after boot

@@ -2,8 +2,6 @@
 
 import base64
 import hashlib
-import os
-import socket
 from pathlib import Path
 from typing import Protocol
 
@@ -43,7 +41,7 @@ class Redaction(Protocol):
 
 
 def render_page(report: Report, trends: Trends, redact: Redaction, *, now: float, stalled: bool) -> bytes:
-    node = os.environ.get("NODE_NAME") or socket.gethostname()
+    node = report.node
     parts, runs = Parts(report), latest_runs(report, trends)
     state, words = overview.headline(report, parts, stalled)
     urgent = [
