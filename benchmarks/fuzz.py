@@ -58,11 +58,11 @@ def targets():
     from gdrwatch.formats.nccl_log import parse_nccl_log
     from gdrwatch.formats.nccl_tests import parse_nccl_tests
     from gdrwatch.formats.perftest import parse_perftest
-    from gdrwatch.formats.timeline import parse_timeline
     from gdrwatch.model import hostlist
     from gdrwatch.model.ceiling import Collective, Hardware
     from gdrwatch.outputs.explain_document import explain_document
     from gdrwatch.outputs.explain_report import print_explanation
+    from tests.support.timeline import parse_timeline
 
     def explain(data):
         reader = JobLogsReader()

@@ -1,7 +1,7 @@
 import pytest
 
-from gdrwatch.formats.timeline import parse_timeline
 from tests.support.logs import explained, info, run_explain, verdicts
+from tests.support.timeline import parse_timeline
 
 
 def log(*events):

@@ -6,7 +6,7 @@ from gdrwatch.model.facts import SourceState
 from gdrwatch.model.gdr import GdrObservation, ProbedGdr, Verdict
 from gdrwatch.model.gpu import GPU, Gpu, GpuFacts
 from gdrwatch.model.host import NV_MEM, NV_MEM_NC, NVIDIA_PEERMEM_CLIENT, PEERMEM_MODULE, Flavour, HostFacts
-from gdrwatch.model.nccl import Library, Origin
+from gdrwatch.model.nccl import Library, Origin, gdr_settings
 from gdrwatch.model.rdma import RdmaFacts
 from tests.support.gdr import (
     HEALTHY,
@@ -187,7 +187,7 @@ def test_loading_the_module_does_not_cure_a_job_that_already_runs():
 def probe_said(monkeypatch):
     def record(said, node, settings=None):
         host_digest = fingerprints.of_host(node_context(host=node).facts)
-        digest = fingerprints.of_settings(settings or {})
+        digest = gdr_settings(settings or {})
         entry = ProbedGdr(library="new", settings=digest, host=host_digest, observation=GdrObservation(verdict=said))
         monkeypatch.setattr(assessment, "probed_gdr", lambda history: (entry,))
 

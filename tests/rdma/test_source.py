@@ -14,8 +14,8 @@ from gdrwatch.model.report import Report
 from gdrwatch.outputs.exposition import Exposition, Format
 from gdrwatch.outputs.metrics.rdma import COLLECTORS
 from gdrwatch.sources.rdma import RdmaSource
-from gdrwatch.system import hostfs
-from gdrwatch.system.hostfs import InterceptingFs
+from gdrwatch.system import folders
+from gdrwatch.system.hostfs import HostFs, InterceptingFs
 from tests.support.components import corpus_cases
 from tests.support.daemon import samples, value
 from tests.support.facts import facts_of
@@ -70,10 +70,10 @@ def test_efa_bytes_are_not_scaled(tmp_path):
 
 
 def test_counters_that_are_kept_open_follow_rewrites_and_replacements(tmp_path, monkeypatch):
-    monkeypatch.setattr(hostfs, "_DESCRIPTORS_FOR_OTHERS", 0)
+    monkeypatch.setattr(folders, "_DESCRIPTORS_FOR_OTHERS", 0)
     counters = write_tree(tmp_path, rdma_port("mlx5_0")) / PORT / "counters"
     os.utime(counters, (0, 0))
-    with contextlib.closing(RdmaSource(RdmaConfig(), hostfs.HostFs(str(tmp_path)))) as source:
+    with contextlib.closing(RdmaSource(RdmaConfig(), HostFs(str(tmp_path)))) as source:
 
         def downed():
             return next(source.read(Facts({})).value.ports).counters["link_downed"]

@@ -7,7 +7,7 @@ from gdrwatch.cli.options import node_options
 from gdrwatch.daemon.server import Daemon
 from gdrwatch.daemon.session import NodeOptions
 from gdrwatch.outputs.web import Access, ListenError, listen
-from gdrwatch.system.hostfs import allow_many_open_files
+from gdrwatch.system.folders import allow_many_open_files
 
 
 @click.command()

@@ -107,7 +107,7 @@ class Monitor:
 
 def _booted_at(fs: HostFs) -> float | None:
     """The monotonic time of the node's boot. A copied /sys is not of the machine whose /proc this is."""
-    if os.path.ismount(os.path.realpath(fs.procfs)) and not os.path.ismount(fs.sysfs):
+    if os.path.ismount(os.path.realpath(fs.procfs)) and not fs.live:
         return None
     try:
         return time.monotonic() - float(fs.attribute("/proc/uptime").split()[0])

@@ -54,7 +54,7 @@ class NodeOptions(Struct, frozen=True, kw_only=True):
         """None for a copied tree or a snapshot, which must not mix with this node's history."""
         if named := named_state_folder(self.state_dir):
             return named
-        return default_state_folder(writing=writing) if os.path.ismount(fs.sysfs) else None
+        return default_state_folder(writing=writing) if fs.live else None
 
 
 class Session(Struct, frozen=True):

@@ -8,6 +8,7 @@ from gdrwatch.model.catalogue.gdr import GDR_DISABLED, GDR_PARTIAL, NCCL_SOCKET_
 from gdrwatch.model.catalogue.logs import GDR_SEND_STAGED
 from gdrwatch.model.findings import Finding, Scope, Severity
 from gdrwatch.model.gdr import GdrCause, GdrObservation, Verdict
+from gdrwatch.model.nccl import Version, parse_version
 from gdrwatch.model.nccl_log import UNNAMED_HOST, HostLog, NcclLog, Sign
 from gdrwatch.model.text import listed
 
@@ -122,9 +123,8 @@ def _unproved_cause(log: NcclLog, hosts: list[HostLog]) -> tuple[str, str | None
     )
 
 
-def _version(host: HostLog, log: NcclLog) -> tuple[int, ...] | None:
-    text = host.nccl_version or (log.nccl_version if len(log.versions) <= 1 else None)
-    return tuple(map(int, text.split("."))) if text else None
+def _version(host: HostLog, log: NcclLog) -> Version | None:
+    return parse_version(host.nccl_version or (log.nccl_version if len(log.versions) <= 1 else None))
 
 
 def _where(hosts: list[HostLog]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gdrwatch.model.catalogue.logs import NETWORK_SETUP, NETWORK_UP, STARTUP_STALL
+from gdrwatch.model.catalogue.startup import NETWORK_SETUP, NETWORK_UP, STARTUP_STALL
 from gdrwatch.model.findings import Finding, Severity
 from gdrwatch.model.timeline import NETWORK_PHASES, Phase, Silence, Timeline, duration
 

@@ -10,7 +10,8 @@ from gdrwatch.model.ceiling import Collective
 from gdrwatch.model.fabric import PeerBuffers
 from gdrwatch.model.findings import Finding
 from gdrwatch.model.peer_runs import COLLECTIVES, PeerRun
-from gdrwatch.model.probes import BYTES_PER_GIGABIT, Outcome
+from gdrwatch.model.probes import Outcome
+from gdrwatch.model.rdma import BYTES_PER_GIGABIT
 
 _AS_SLOW = 1.1
 

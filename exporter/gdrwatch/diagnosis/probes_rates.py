@@ -3,7 +3,8 @@
 import time
 
 from gdrwatch.config.probes import RdmaProbeConfig
-from gdrwatch.model.probes import BYTES_PER_GIGABIT, ProbeResult
+from gdrwatch.model.probes import ProbeResult
+from gdrwatch.model.rdma import BYTES_PER_GIGABIT
 
 # Bytes of headers on each packet; for RoCE v2, with Ethernet's preamble and gap.
 _INFINIBAND_OVERHEAD = 26

@@ -1,15 +1,11 @@
 """Which devices a finding's subject names."""
 
-import re
-
 from msgspec import Struct
 
 from gdrwatch.diagnosis.rules import Context
 from gdrwatch.model.kmsg import KERNEL_HISTORY
 from gdrwatch.model.rdma import RDMA
-from gdrwatch.model.topology import TOPOLOGY
-
-_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+from gdrwatch.model.topology import PCI_ADDRESS, TOPOLOGY
 
 
 class Devices(Struct, frozen=True):
@@ -26,6 +22,6 @@ def devices_named(subject: str, context: Context) -> Devices:
     known |= {gpu.name: gpu.address for gpu in topology.layout.gpus} if topology else {}
     known |= {device.name: device.pci_address for device in rdma.devices} if rdma else {}
     word = subject.partition("/")[0]
-    address = word if _ADDRESS.fullmatch(word) else known.get(word)
+    address = word if PCI_ADDRESS.fullmatch(word) else known.get(word)
     names = {name for name, at in known.items() if name == word or (at and at == address)}
     return Devices(frozenset(names), frozenset([address] if address else []))

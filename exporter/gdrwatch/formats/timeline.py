@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gdrwatch.formats.lines import Block, blocks_of
+from gdrwatch.formats.lines import Block
 from gdrwatch.formats.stamps import DAY, TIME, Calendar
 from gdrwatch.formats.timeline_markers import NCCL_HINTS, Marker, compile_cost, marker_of, nccl_marker_of
 from gdrwatch.model.quotes import Quote
@@ -241,10 +241,3 @@ class TimelineReader:
             silences=tuple(each for each in silences if each.seconds),
             compile_passes=tuple(sorted(passes.values(), key=lambda each: -each.seconds)[:MAX_PASSES]),
         )
-
-
-def parse_timeline(text: str | bytes) -> Timeline | None:
-    reader = TimelineReader()
-    for block in blocks_of(text):
-        reader.read(block)
-    return reader.summary()

@@ -43,7 +43,7 @@ class ProbedGdr(Struct, frozen=True, kw_only=True):
     """A probe's observation. It holds only for this library, these settings and this state of the host."""
 
     library: str  # Library.identity
-    settings: str  # diagnosis.gdr.fingerprints.of_settings
+    settings: str  # model.nccl.gdr_settings
     host: str  # diagnosis.gdr.fingerprints.of_host
     observation: GdrObservation
 

@@ -16,7 +16,8 @@ from gdrwatch.model.fabric import (
     RailResult,
     RailShare,
 )
-from gdrwatch.model.probes import BYTES_PER_GIGABIT, Outcome
+from gdrwatch.model.probes import Outcome
+from gdrwatch.model.rdma import BYTES_PER_GIGABIT
 
 COLLECTIVES = {Collective.ALL_REDUCE: PeerProbe.NCCL_ALL_REDUCE, Collective.ALL_TO_ALL: PeerProbe.NCCL_ALL_TO_ALL}
 _UNITS = {"GiB": 1024**3, "MiB": 1024**2, "KiB": 1024, "B": 1}

@@ -12,7 +12,6 @@ from gdrwatch.model.history import Memory
 WORKER_NAME = "gdrwatch-probe"
 # The one failure that no second run can excuse.
 WRONG_DATA = "wrong_data"
-BYTES_PER_GIGABIT = 1e9 / 8
 # Bounds on a probe between two nodes, for the configuration and the peer protocol alike.
 MAX_RAILS = 32
 MAX_TRANSFER_SECONDS = 30

@@ -12,6 +12,7 @@ ACTIVE = 4
 ACTIVE_DEFER = 5
 STATE_NAMES = {0: "NOP", 1: "DOWN", 2: "INIT", 3: "ARMED", ACTIVE: "ACTIVE", ACTIVE_DEFER: "ACTIVE_DEFER"}
 
+BYTES_PER_GIGABIT = 1e9 / 8
 MAX_BOOT_GRACE = 1800.0
 MAX_DROPS = 100
 
@@ -54,6 +55,25 @@ class Port(Struct, frozen=True, kw_only=True):
     @property
     def state_name(self) -> str:
         return "unknown" if self.state is None else STATE_NAMES.get(self.state, str(self.state))
+
+    @property
+    def bytes_sent(self) -> int | None:
+        return self._bytes("port_xmit_data", "tx_bytes")
+
+    @property
+    def bytes_received(self) -> int | None:
+        return self._bytes("port_rcv_data", "rx_bytes")
+
+    @property
+    def bytes_moved(self) -> int | None:
+        sent, received = self.bytes_sent, self.bytes_received
+        return None if sent is None or received is None else sent + received
+
+    def _bytes(self, in_words: str, in_bytes: str) -> int | None:
+        """The standard counters count four-byte words. EFA has only hw_counters, which count bytes."""
+        if in_words in self.counters and in_words not in self.saturated:
+            return self.counters[in_words] * 4
+        return self.hw_counters.get(in_bytes)
 
 
 class Device(Struct, frozen=True, kw_only=True):

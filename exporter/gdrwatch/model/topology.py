@@ -1,5 +1,6 @@
 """Where GPUs and RDMA devices sit on PCI Express, and the state of the links between them."""
 
+import re
 from collections.abc import Iterable
 from enum import IntEnum, StrEnum
 
@@ -9,6 +10,7 @@ from gdrwatch.model.facts import Topic
 from gdrwatch.model.history import Memory
 
 DEFAULT_TOPOLOGY_FILE = "/var/run/nvidia-topologyd/virtualTopology.xml"
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 class Distance(IntEnum):

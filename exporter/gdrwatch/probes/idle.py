@@ -7,15 +7,14 @@ from gdrwatch.config.probes import IdleConfig
 from gdrwatch.model.facts import Facts, Reading
 from gdrwatch.model.gpu import GPU
 from gdrwatch.model.host import HOST
-from gdrwatch.model.probes import BYTES_PER_GIGABIT
-from gdrwatch.model.rdma import RDMA, Port
+from gdrwatch.model.rdma import BYTES_PER_GIGABIT, RDMA, Port
 from gdrwatch.probes.failures import SkippedError
 
 _MIB = 1024 * 1024
 # A CUDA context, NCCL's own buffers and the largest buffers that a probe may be given.
 _PROBE_GPU_MEMORY = 4096 * _MIB
-# Counters of traffic, and the bytes that one count stands for. Soft-RoCE counts only packets, taken as full.
-_TRAFFIC = (("port_xmit_data", "port_rcv_data", 4), ("tx_bytes", "rx_bytes", 1), ("sent_pkts", "rcvd_pkts", 4096))
+_PACKET_COUNTERS = ("sent_pkts", "rcvd_pkts")
+_FULL_PACKET = 4096
 
 
 def unknown(detail: str) -> SkippedError:
@@ -70,10 +69,10 @@ def traffic(facts: Facts, names: Collection[str]) -> dict[str, int]:
 
 
 def _bytes_moved(port: Port) -> int:
-    counters = port.hw_counters | port.counters
-    for sent, received, scale in _TRAFFIC:
-        if sent in counters and received in counters and port.saturated.isdisjoint((sent, received)):
-            return (counters[sent] + counters[received]) * scale
+    if (moved := port.bytes_moved) is not None:
+        return moved
+    if all(name in port.hw_counters and name not in port.saturated for name in _PACKET_COUNTERS):
+        return sum(port.hw_counters[name] for name in _PACKET_COUNTERS) * _FULL_PACKET  # Soft-RoCE counts no bytes
     raise unknown(f"{port.name} has no working traffic counters")
 
 

@@ -5,11 +5,11 @@ import os
 
 from msgspec import Struct
 
-from gdrwatch.diagnosis.gdr.fingerprints import of_host, of_settings
+from gdrwatch.diagnosis.gdr.fingerprints import of_host
 from gdrwatch.model.ceiling import Collective
 from gdrwatch.model.gdr import GdrCause, GdrObservation, ProbedGdr, Verdict
 from gdrwatch.model.gpu import Gpu
-from gdrwatch.model.nccl import LIBRARIES, InstalledLibrary, Library, Origin, Settings, version_text
+from gdrwatch.model.nccl import LIBRARIES, InstalledLibrary, Library, Origin, Settings, gdr_settings, version_text
 from gdrwatch.model.nccl_log import SOCKET, Sign
 from gdrwatch.model.probes import WRONG_DATA, Outcome, ProbeName, ProbeResult, Target
 from gdrwatch.model.rdma import Port
@@ -127,7 +127,7 @@ def _init(setup: _Setup, run: Run) -> ProbeResult:
         hcas={hca.name: hca.capable for hca in hcas if hca.name and hca.capable is not None and not _on_sockets(done)},
         gdr=ProbedGdr(
             library=setup.library.identity,
-            settings=of_settings(setup.settings),
+            settings=gdr_settings(setup.settings),
             host=of_host(setup.site.facts),
             observation=observation,
         ),

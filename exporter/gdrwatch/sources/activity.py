@@ -18,7 +18,6 @@ WINDOW = 30.0
 _MAX_PROCESSES = 128
 # rchar covers network file systems and the page cache; read_bytes covers mapped files.
 _READS = re.compile(r"^(?:rchar|read_bytes): (\d+)", re.MULTILINE)
-_TRAFFIC = (("port_xmit_data", "port_rcv_data", 4), ("tx_bytes", "rx_bytes", 1))
 
 
 class _Sample(Struct, frozen=True):
@@ -31,15 +30,15 @@ class _Sample(Struct, frozen=True):
 
 
 class ActivityMeter:
-    """One job's. The processes are read only while `detailed`; GPU and RDMA figures come free with the facts."""
+    """One job's. The processes are read only when given their table; GPU and RDMA figures come free with the facts."""
 
     def __init__(self, fs: HostFs) -> None:
         self._fs = fs
         self._samples: deque[_Sample] = deque()
 
-    def measure(self, pids: Iterable[int], table: Mapping[int, Process], facts: Facts, *, detailed: bool) -> Activity:
+    def measure(self, pids: Iterable[int], table: Mapping[int, Process] | None, facts: Facts) -> Activity:
         ranks = set(pids)
-        family = _with_descendants(ranks, table) if detailed else []
+        family = _with_descendants(ranks, table) if table is not None else []
         processes = [process for pid in family if (process := read_process(self._fs, pid))]
         now = time.monotonic()
         self._samples.append(
@@ -82,13 +81,7 @@ def _gpu_utilisation(facts: Facts, pids: set[int]) -> float | None:
 
 def _traffic(facts: Facts) -> tuple[float, int] | None:
     reading, rdma = facts.reading(RDMA), facts.get(RDMA)
-    totals = [
-        (counters[sent] + counters[received]) * unit
-        for port in (rdma.ports if rdma else ())
-        for counters in (port.counters, port.hw_counters)
-        for sent, received, unit in _TRAFFIC
-        if sent in counters and received in counters and sent not in port.saturated
-    ]
+    totals = [moved for port in (rdma.ports if rdma else ()) if (moved := port.bytes_moved) is not None]
     return (reading.taken_at, sum(totals)) if totals and reading.taken_at is not None else None
 
 

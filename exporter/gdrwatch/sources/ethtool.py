@@ -29,7 +29,7 @@ class EthtoolSource:
         }
         if not ports:
             return Sample(EthtoolFacts(), absent="no RoCE interface is known")
-        if not os.path.ismount(self._fs.sysfs):
+        if not self._fs.live:
             return Sample(EthtoolFacts(), absent="a copy of sysfs has no interfaces to ask")
         self._readers = {name: self._readers.get(name) or StatisticsReader(name, is_wanted) for name in ports}
         interfaces, unread, gaps, degraded = [], [], [], False

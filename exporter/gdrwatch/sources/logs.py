@@ -85,7 +85,7 @@ class LogSource:
         rest = _REST_WHILE_STUCK if self._helper.stuck else _REST_AFTER_FAILURE
         if group.error and time.monotonic() - group.failed_at < rest:
             return
-        # Once a job trains with a verdict, its log seldom has news.
+        # Once a job trains and NCCL has spoken, its log seldom has news.
         settled = group.followed.phase is Phase.TRAINING and group.followed.nccl is not None and not group.error
         group.resting = settled and not group.resting
         if group.resting:
@@ -130,9 +130,9 @@ class LogSource:
             return logs
         # A job is silent only when all of it is, so its first entry speaks for the whole.
         silent = round(max(0.0, now - max(began, *(group.followed.written_at or began for group, _ in groups))), 1)
-        table = self._processes.current(max_age=self._config.interval * 2)
         nearly_stalled = silent >= self._config.stall_after - WINDOW
-        activity = groups[0][0].meter.measure((p.pid for p in everyone), table, facts, detailed=nearly_stalled)
+        table = self._processes.current(max_age=self._config.interval * 2) if nearly_stalled else None
+        activity = groups[0][0].meter.measure((p.pid for p in everyone), table, facts)
         return [replace(logs[0], silent_seconds=silent, activity=activity), *logs[1:]]
 
 

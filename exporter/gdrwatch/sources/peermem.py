@@ -6,11 +6,11 @@ import time
 from gdrwatch.formats.nvidia_driver import parse_params, parse_version
 from gdrwatch.model.facts import Facts, Sample
 from gdrwatch.model.host import PEER_FILES, Driver, Flavour, HostFacts
+from gdrwatch.sources.pci.gpus import DEVICES, is_gpu
 from gdrwatch.system.hostfs import HostFs, reason
 
 _MODULE = "/sys/module/nvidia_peermem"
 _DRIVER = "/proc/driver/nvidia"
-_PCI = "/sys/bus/pci/devices"
 _DRIVER_OPTIONS = (
     "DmaRemapPeerMmio",
     "EnableGpuFirmware",
@@ -22,8 +22,6 @@ _DRIVER_OPTIONS = (
 )
 _RDMA_MODULES = ("ib_core", "mlx5_core", "mlx5_ib")
 _STACK_INTERVAL = 60.0
-_NVIDIA = "0x10de"
-_GPU_CLASSES = ("0x0300", "0x0302")
 _OFED = re.compile(r"(?:MLNX_OFED_LINUX|OFED-internal|OFED)-\d[\w.-]*")
 
 
@@ -102,16 +100,10 @@ class PeermemSource:
             return None
 
     def _gpu_addresses(self) -> tuple[str, ...]:
-        names = set(self._fs.listdir(_PCI))
+        names = set(self._fs.listdir(DEVICES))
         if names != self._pci_names:
             self._pci_names = names
-            self._gpus = tuple(
-                name
-                for name in sorted(names)
-                if self._fs.optional(f"{_PCI}/{name}/vendor") == _NVIDIA
-                and (self._fs.optional(f"{_PCI}/{name}/class") or "").startswith(_GPU_CLASSES)
-                and not self._fs.exists(f"{_PCI}/{name}/physfn")  # a vGPU comes and goes
-            )
+            self._gpus = tuple(name for name in sorted(names) if is_gpu(self._fs, name))
         return self._gpus or tuple(sorted(self._fs.listdir(f"{_DRIVER}/gpus")))
 
     def _ofed(self) -> str | None:

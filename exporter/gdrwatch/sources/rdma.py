@@ -13,6 +13,7 @@ from gdrwatch.config.schema import RdmaConfig
 from gdrwatch.model.facts import Facts, Sample
 from gdrwatch.model.rdma import MAX_BOOT_GRACE, Device, Port, RdmaFacts
 from gdrwatch.model.text import counted, listed
+from gdrwatch.model.topology import PCI_ADDRESS
 from gdrwatch.sources.rdma_counters import CounterReader
 from gdrwatch.sources.rdma_netdev import NetdevReader
 from gdrwatch.system.fanout import Fanout
@@ -21,7 +22,6 @@ from gdrwatch.system.hostfs import HostFs, reason
 CLASS = "/sys/class/infiniband"
 _NOT_UTF8 = re.compile("[\\udc80-\\udcff]")
 _IDENTITY_LIFETIME = 300.0
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _ADAPTER_DRIVERS = ("mlx5_core", "mlx4_core", "efa", "bnxt_en", "ice", "ionic")
 
 
@@ -32,7 +32,7 @@ class RdmaSource:
         self._readers: dict[str, _DeviceReader] = {}
         self._fanout = Fanout("rdma", lambda name: self._readers[name].read())
         # A copy of sysfs has nothing to do with this machine's uptime.
-        self._booting = os.path.ismount(fs.sysfs) or os.path.dirname(fs.sysfs) == os.path.dirname(fs.procfs)
+        self._booting = fs.live or os.path.dirname(fs.sysfs) == os.path.dirname(fs.procfs)
 
     def read(self, facts: Facts) -> Sample[RdmaFacts]:
         listing = self._fs.listdir(CLASS)
@@ -64,7 +64,7 @@ class RdmaSource:
         if self._fs.optional("/sys/module/ib_core/parameters/netns_mode") != "N":
             return ()
         bound = {name for driver in _ADAPTER_DRIVERS for name in self._fs.listdir(f"/sys/bus/pci/drivers/{driver}")}
-        return tuple(sorted(filter(_PCI_ADDRESS.fullmatch, bound - {device.pci_address or "" for device in devices})))
+        return tuple(sorted(filter(PCI_ADDRESS.fullmatch, bound - {device.pci_address or "" for device in devices})))
 
     def _uptime(self) -> float | None:
         match = re.match(r"\d{1,12}", self._fs.optional("/proc/uptime") or "") if self._booting else None
@@ -110,7 +110,7 @@ class _DeviceReader:
             board_id=self._fs.optional(f"{self._folder}/board_id"),
             hca_type=self._fs.optional(f"{self._folder}/hca_type"),
             node_guid=self._fs.optional(f"{self._folder}/node_guid"),
-            pci_address=address if _PCI_ADDRESS.fullmatch(address) else None,
+            pci_address=address if PCI_ADDRESS.fullmatch(address) else None,
             software=self._name.startswith(("rxe", "siw")) or bool(self._fs.optional(f"{self._folder}/parent")),
             iwarp="RNIC" in (self._fs.optional(f"{self._folder}/node_type") or ""),
             virtual_function=self._fs.optional(f"{self._folder}/device/physfn/vendor") is not None,

@@ -10,6 +10,7 @@ import time
 
 from msgspec import Struct
 
+from gdrwatch.system.folders import folder_reader
 from gdrwatch.system.hostfs import HostFs
 
 _RELIST_AFTER = 300.0
@@ -48,7 +49,7 @@ class CounterReader:
         self._fs = fs
         self._folder = port_folder
         self._groups = {
-            name: fs.folder(f"{port_folder}/{name}") for name in ("counters", "counters_ext", "hw_counters")
+            name: folder_reader(fs, f"{port_folder}/{name}") for name in ("counters", "counters_ext", "hw_counters")
         }
         self._files: dict[str, list[str]] = {}
         self._listed_at = -math.inf

@@ -2,15 +2,9 @@
 
 import errno
 import os
-import resource
 import stat
-import time
-import weakref
-from collections.abc import Iterable, Iterator
 
 SMALL_FILE = 64 * 1024
-_DESCRIPTORS_FOR_OTHERS = 4096
-_DESCRIPTORS_WANTED = 16384
 
 
 class HostFs:
@@ -23,6 +17,11 @@ class HostFs:
         self.rootfs = os.path.abspath(rootfs)
         self.sysfs = os.path.abspath(sysfs or os.path.join(rootfs, "sys"))
         self.procfs = os.path.abspath(procfs or os.path.join(rootfs, "proc"))
+
+    @property
+    def live(self) -> bool:
+        """Whether its sysfs is a running kernel's, and not a copy."""
+        return os.path.ismount(self.sysfs)
 
     def locate(self, path: str) -> str:
         """Where a host path is in this process's view."""
@@ -47,13 +46,9 @@ class HostFs:
         """A sysfs value, stripped. One system call reads it: a second could mean another firmware command."""
         descriptor = os.open(self.locate(path), os.O_RDONLY | os.O_NOCTTY)
         try:
-            return _text(os.read(descriptor, 4096))
+            return attribute_text(os.read(descriptor, 4096))
         finally:
             os.close(descriptor)
-
-    def folder(self, path: str) -> "Folder":
-        """For values that are read again and again."""
-        return _OpenFolder(self, path)
 
     def optional(self, path: str) -> str | None:
         """A sysfs value, or None if it is missing, refused or empty."""
@@ -91,76 +86,8 @@ class HostFs:
 class InterceptingFs(HostFs):
     """A base for those that must see every read."""
 
-    def folder(self, path: str) -> "Folder":
-        return Folder(self, path)
 
-
-class Folder:
-    """The values in one sysfs folder. For one thread."""
-
-    def __init__(self, fs: HostFs, path: str) -> None:
-        self._fs = fs
-        self._path = path
-
-    def read(self, names: Iterable[str]) -> Iterator[tuple[str, str | OSError]]:
-        """Each value, or its own error. Raises OSError if the folder is gone."""
-        for name in names:
-            try:
-                yield name, self._value(name)
-            except OSError as error:
-                yield name, error
-
-    def _value(self, name: str) -> str:
-        return self._fs.attribute(f"{self._path}/{name}")
-
-
-class _OpenFolder(Folder):
-    """Keeps its files open, since opening costs five times what reading does. That holds no driver or device."""
-
-    def __init__(self, fs: HostFs, path: str) -> None:
-        super().__init__(fs, path)
-        self._descriptors: dict[str, int] = {}
-        self._opened: tuple[int, int] | None = None
-        self._ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _DESCRIPTORS_FOR_OTHERS
-        weakref.finalize(self, _close_all, self._descriptors).atexit = False
-
-    def read(self, names: Iterable[str]) -> Iterator[tuple[str, str | OSError]]:
-        # A driver that is reloaded makes the folder anew; in a copied tree, a file may be replaced.
-        status = os.stat(self._fs.locate(self._path))
-        if (status.st_ino, status.st_mtime_ns) != self._opened:
-            _close_all(self._descriptors)
-            settled = abs(time.time() - status.st_mtime) > 1.0  # two changes in one clock tick look like one
-            self._opened = (status.st_ino, status.st_mtime_ns) if settled else None
-        return super().read(names)
-
-    def _value(self, name: str) -> str:
-        descriptor = self._descriptors.pop(name, None)
-        if descriptor is None:
-            descriptor = os.open(self._fs.locate(f"{self._path}/{name}"), os.O_RDONLY | os.O_NOCTTY)
-        try:
-            text = _text(os.pread(descriptor, 4096, 0))
-        except OSError:
-            os.close(descriptor)
-            raise
-        if descriptor < self._ceiling:
-            self._descriptors[name] = descriptor
-        else:
-            os.close(descriptor)
-        return text
-
-
-def allow_many_open_files() -> None:
-    """The usual soft limit of 1,024 leaves no room to keep counters open."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS_WANTED)), hard))
-
-
-def _close_all(descriptors: dict[str, int]) -> None:
-    while descriptors:
-        os.close(descriptors.popitem()[1])
-
-
-def _text(data: bytes) -> str:
+def attribute_text(data: bytes) -> str:
     return data.decode("utf-8", "replace").strip("\ufeff \t\r\n\0")
 
 

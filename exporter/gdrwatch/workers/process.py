@@ -144,7 +144,7 @@ class _Inspector:
     def _peer_files(self) -> tuple[str, ...] | None:
         """NCCL tests its own /sys, which a container may lack or mask."""
         view = self._view
-        if not view.container or not os.path.ismount(view.fs.sysfs):
+        if not view.container or not view.fs.live:
             return None
         try:
             found = tuple(path for path in PEER_FILES if exists_in_root(view.own_root, path))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gdrwatch.diagnosis.gdr.distance import refine
-from gdrwatch.diagnosis.gdr.fingerprints import of_settings
 from gdrwatch.diagnosis.gdr.host import assess_host
 from gdrwatch.diagnosis.gdr.prediction import Case, Prediction, predict
 from gdrwatch.diagnosis.rails import active_rails
@@ -16,7 +15,7 @@ from gdrwatch.model.changes import SEEN_LIBRARIES, SeenLibraries, SeenLibrary
 from gdrwatch.model.findings import Blind, Finding
 from gdrwatch.model.gdr import GdrCause, Verdict
 from gdrwatch.model.host import HOST
-from gdrwatch.model.nccl import GDR_SETTINGS, JOBS, LIBRARIES, Library, Origin, version_text
+from gdrwatch.model.nccl import GDR_SETTINGS, JOBS, LIBRARIES, Library, Origin, gdr_settings, version_text
 from gdrwatch.model.rdma import PORT_HISTORY, RDMA
 from gdrwatch.model.times import rfc3339
 
@@ -31,7 +30,7 @@ def _traits(library: Library | None) -> object:
 
 
 def _key(seen: SeenLibrary) -> object:
-    return _traits(seen.library), _traits(seen.plugin), of_settings(seen.settings)
+    return _traits(seen.library), _traits(seen.plugin), gdr_settings(seen.settings)
 
 
 def _in_use(context: Context) -> dict[object, SeenLibrary]:

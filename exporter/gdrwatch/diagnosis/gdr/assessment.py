@@ -13,7 +13,7 @@ from gdrwatch.diagnosis.rules import Context, once_per_moment
 from gdrwatch.model.gdr import Evidence, GdrAssessment, GdrCause, GdrObservation, Verdict
 from gdrwatch.model.host import HOST
 from gdrwatch.model.live_logs import LOGS
-from gdrwatch.model.nccl import JOBS, LIBRARIES, JobProcess, Library, Origin, parse_version, version_text
+from gdrwatch.model.nccl import JOBS, LIBRARIES, JobProcess, Library, Origin, gdr_settings, parse_version, version_text
 from gdrwatch.model.nccl_log import NcclLog
 from gdrwatch.model.rdma import RDMA
 
@@ -124,7 +124,7 @@ def _probed(context: Context, case: Case, processes: tuple[JobProcess, ...]) -> 
     probed_plugins = [entry.plugin for entry in (installed.libraries if installed else ())] or [None]
     if case.plugin not in probed_plugins:
         return None
-    key = (case.library.identity, fingerprints.of_settings(case.settings), fingerprints.of_host(context.facts))
+    key = (case.library.identity, gdr_settings(case.settings), fingerprints.of_host(context.facts))
     for entry in probed:
         if (entry.library, entry.settings, entry.host) == key and entry.observation.verdict is not Verdict.UNKNOWN:
             return entry.observation

@@ -1,15 +1,10 @@
-"""Digests that tie a piece of evidence to the settings and the host that it was gathered under."""
+"""The digest that ties a piece of evidence to the host that it was gathered under."""
 
 import zlib
 
 from gdrwatch.model.facts import Facts
 from gdrwatch.model.host import HOST
-from gdrwatch.model.nccl import Settings, gdr_settings
 from gdrwatch.model.rdma import RDMA
-
-
-def of_settings(settings: Settings) -> str:
-    return gdr_settings(settings)
 
 
 def of_host(facts: Facts) -> str:

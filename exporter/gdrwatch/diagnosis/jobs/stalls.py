@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gdrwatch.diagnosis.rules import Context, Recorder, Rule
-from gdrwatch.model.catalogue.logs import COMPUTING, READING, STARTUP_STALL, WAITING
+from gdrwatch.model.catalogue.startup import COMPUTING, READING, STARTUP_STALL, WAITING
 from gdrwatch.model.findings import Blind, Finding, Severity
 from gdrwatch.model.live_logs import LOGS, STARTED_JOBS, Activity, JobLog, StartedJobs
 from gdrwatch.model.nccl import JOBS, JobProcess

@@ -20,7 +20,6 @@ _HW_COUNTERS = (
     *("packet_seq_err", "implied_nak_seq_err", "local_ack_timeout_err", "roce_adp_retrans"),
     *("rx_icrc_encapsulated", "np_ecn_marked_roce_packets", "rp_cnp_handled", "rp_cnp_ignored"),
 )
-_BYTES = ((SENT, "port_xmit_data", "tx_bytes"), (RECEIVED, "port_rcv_data", "rx_bytes"))
 _SEEN_FALLING = "state"
 
 
@@ -93,12 +92,8 @@ def _values(port: Port) -> dict[str, int]:
     standard, hardware = port.counters, port.hw_counters
     values = {name: standard[name] for name in _COUNTERS if name in standard}
     values |= {name: hardware[name] for name in _HW_COUNTERS if name in hardware}
-    for name, in_words, in_bytes in _BYTES:
-        if in_words in standard and in_words not in port.saturated:
-            values[name] = standard[in_words] * 4
-        elif in_bytes in hardware:
-            values[name] = hardware[in_bytes]
-    return values
+    traffic = {SENT: port.bytes_sent, RECEIVED: port.bytes_received}
+    return values | {name: count for name, count in traffic.items() if count is not None}
 
 
 def _drop_counters(port: Port) -> dict[str, int]:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from prometheus_client.metrics_core import Metric
 
 from gdrwatch.model.ethtool import ETHTOOL, PAUSE
-from gdrwatch.model.rdma import PORT_HISTORY, RDMA, Netdev
+from gdrwatch.model.rdma import BYTES_PER_GIGABIT, PORT_HISTORY, RDMA, Netdev
 from gdrwatch.model.report import Report
 from gdrwatch.outputs.metrics.families import Collector, counter, gauge
 
-_BYTES_PER_GIGABIT = 125_000_000
 _DIRECTIONS = {"rx": "received", "tx": "sent"}
 
 
@@ -27,7 +26,7 @@ def _history(report: Report) -> Iterator[Metric]:
     yield gauge(
         "rdma_best_rate_bytes_per_second",
         "The best rate at which the port has been active since the node was last accepted.",
-        [(key, rate * _BYTES_PER_GIGABIT) for key, rate, _ in ports if rate],
+        [(key, rate * BYTES_PER_GIGABIT) for key, rate, _ in ports if rate],
     )
     yield gauge(
         "rdma_recent_link_drops",

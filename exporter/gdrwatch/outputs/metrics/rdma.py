@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 
 from prometheus_client.metrics_core import Metric
 
-from gdrwatch.model.rdma import RDMA, Device, Port
+from gdrwatch.model.rdma import BYTES_PER_GIGABIT, RDMA, Device, Port
 from gdrwatch.model.report import Report
 from gdrwatch.outputs.metrics.families import Collector, counter, gauge
 from gdrwatch.outputs.metrics.rdma_names import COUNTERS, HW_COUNTERS, WORD_COUNTERS
 
-_BYTES_PER_GIGABIT = 125_000_000
 _EFA_BYTES = {"tx_bytes": "port_xmit_data", "rx_bytes": "port_rcv_data"}
 _LIFESPAN = "lifespan"  # a setting that lives among the counters
 
@@ -78,7 +77,7 @@ def _links(report: Report) -> Iterator[Metric]:
     yield gauge(
         "rdma_rate_bytes_per_second",
         "The link's rate. No series unless the port is active, because the driver then makes one up.",
-        [(key, p.rate_gbps * _BYTES_PER_GIGABIT) for key, p in ports if p.active and p.rate_gbps is not None],
+        [(key, p.rate_gbps * BYTES_PER_GIGABIT) for key, p in ports if p.active and p.rate_gbps is not None],
     )
     yield gauge(
         "rdma_lifespan_seconds",

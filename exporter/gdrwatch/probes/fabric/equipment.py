@@ -13,8 +13,8 @@ from gdrwatch.diagnosis.probes_rates import configured_rate
 from gdrwatch.model.fabric import End, Member, PeerBuffers
 from gdrwatch.model.nccl import LIBRARIES, version_text
 from gdrwatch.model.peer import MAX_GIDS, MAX_NAME, Lane, Offer, Party, Rail, RailGid
-from gdrwatch.model.probes import BYTES_PER_GIGABIT, MAX_RAILS
-from gdrwatch.model.rdma import Device, Port
+from gdrwatch.model.probes import MAX_RAILS
+from gdrwatch.model.rdma import BYTES_PER_GIGABIT, Device, Port
 from gdrwatch.model.text import plain
 from gdrwatch.model.topology import TOPOLOGY
 from gdrwatch.probes import hardware, perftest

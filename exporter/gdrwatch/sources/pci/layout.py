@@ -8,16 +8,13 @@ from msgspec.structs import replace
 
 from gdrwatch.formats.nccl_topology import TopologyFile
 from gdrwatch.formats.pci import parse_link
-from gdrwatch.model.topology import Endpoint, Function, Place
+from gdrwatch.model.topology import PCI_ADDRESS, Endpoint, Function, Place
+from gdrwatch.sources.pci.gpus import DEVICES, NVIDIA, is_gpu
 from gdrwatch.sources.rdma import CLASS
 from gdrwatch.system.hostfs import HostFs
 
-_DEVICES = "/sys/bus/pci/devices"
-_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-_NVIDIA = "0x10de"
-_GPU_CLASSES = ("0x0300", "0x0302")
 _C2C_GPUS = re.compile(r"0x(?:(?:23|29)[4-7].|31[c-f].|31a1)")  # the driver's ranges for GH200, GB200 and GB300
-_SLOT_NAME = re.compile(rf"^PCI_SLOT_NAME=({_ADDRESS.pattern})", re.MULTILINE)
+_SLOT_NAME = re.compile(rf"^PCI_SLOT_NAME=({PCI_ADDRESS.pattern})", re.MULTILINE)
 _MOST_SLOTS = 4
 _HYPERVISORS = re.compile(r"QEMU|KVM|VMware|Xen|OpenStack|Virtual Machine|Google Compute|Amazon EC2(?!.*metal)")
 
@@ -42,13 +39,10 @@ class Survey:
     def gpus(self) -> tuple[Endpoint, ...]:
         fs = self._fs
         found: list[Endpoint] = []
-        for address in sorted(fs.listdir(_DEVICES)):
-            link = f"{_DEVICES}/{address}"
-            if fs.optional(f"{link}/vendor") != _NVIDIA:
-                continue
-            is_gpu = (fs.optional(f"{link}/class") or "").startswith(_GPU_CLASSES) and not fs.exists(f"{link}/physfn")
-            if is_gpu and (gpu := self._endpoint(f"GPU{len(found)}", link, address)):
-                on_grace = len(gpu.chain) == 2 and gpu.chain[0].vendor == _NVIDIA
+        for address in sorted(fs.listdir(DEVICES)):
+            link = f"{DEVICES}/{address}"
+            if is_gpu(fs, address) and (gpu := self._endpoint(f"GPU{len(found)}", link, address)):
+                on_grace = len(gpu.chain) == 2 and gpu.chain[0].vendor == NVIDIA
                 c2c = on_grace or bool(_C2C_GPUS.fullmatch(fs.optional(f"{link}/device") or ""))
                 found.append(replace(gpu, c2c=c2c))
         return tuple(found)
@@ -63,11 +57,11 @@ class Survey:
     def _endpoint(self, name: str, link: str, key: str) -> Endpoint | None:
         """`key` is what a topology file calls it."""
         steps = self._fs.resolve(link).split("/")
-        while steps and not _ADDRESS.fullmatch(steps[-1]):  # a subfunction lies below its PCI function
+        while steps and not PCI_ADDRESS.fullmatch(steps[-1]):  # a subfunction lies below its PCI function
             steps.pop()
         if not steps:
             return self._copied(name, link)
-        top = len(steps) - len(list(takewhile(_ADDRESS.fullmatch, reversed(steps))))
+        top = len(steps) - len(list(takewhile(PCI_ADDRESS.fullmatch, reversed(steps))))
         folder = "/".join(steps)
         # NCCL climbs two bridges at a time: a switch is its upstream port.
         place = Place(self._numa(folder), tuple(steps[top:-1][-2::-2][::-1]), steps[top - 1])
@@ -76,7 +70,7 @@ class Survey:
             name=name,
             chain=tuple(self._function(steps[end], "/".join(steps[: end + 1])) for end in range(top, len(steps))),
             place=filed,
-            placed=filed is not place or "/".join(steps[:-1]) != _DEVICES,
+            placed=filed is not place or "/".join(steps[:-1]) != DEVICES,
             gdr=self._file.gdr.get(key),
             iommu=self._fs.optional(f"{folder}/iommu_group/type"),
         )
