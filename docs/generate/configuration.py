@@ -29,8 +29,9 @@ the line and the likely fix. SIGHUP reloads the file; if it is bad, the old sett
 `gdrwatch_config_last_reload_successful` is 0.
 
 Times are seconds, or text such as `500ms`, `5m`, `1h30m` and `2d`. A list of one may be written as its value. CRLF, a
-byte-order mark, UTF-16, quoted numbers, anchors and merge keys all read as you would expect. The file may hold
-{MAX_BYTES >> 20} MiB, nested {MAX_DEPTH} deep.
+byte-order mark, UTF-16, quoted numbers, anchors and merge keys all read as you would expect. The dots in the keys
+below stand for nesting. `~` and `$VARIABLES` are not expanded.
+The file may hold {MAX_BYTES >> 20} MiB, nested {MAX_DEPTH} deep.
 """
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
@@ -47,6 +48,8 @@ def page() -> str:
 
 def _rows(owner: inspect.StructType, field: inspect.Field, prefix: str, defaults: object) -> Iterator[tuple[str, ...]]:
     name, default = prefix + field.encode_name, getattr(defaults, field.name, field.default)
+    if default is msgspec.NODEFAULT and callable(field.default_factory):
+        default = field.default_factory()
     kind, is_time = _plain(field.type)
     inner, suffix = kind, ""
     if isinstance(kind, inspect.DictType):

@@ -6,8 +6,11 @@ import stat
 
 import yaml
 
+from gdrwatch.config.syntax import pasted_mistake, syntax_mistake
+
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 20
+_OWN_TAGS = "tag:yaml.org,2002:"
 
 
 class ConfigError(Exception):
@@ -16,14 +19,18 @@ class ConfigError(Exception):
 
 def load_document(path: str) -> yaml.Node | None:
     text = _decode(_read(path), path)
+    if mistake := pasted_mistake(text):
+        raise ConfigError(f"{path}:{mistake[0]}: {mistake[1]}")
     try:
-        _check_depth(text, path)
+        _check_events(text, path)
         node: yaml.Node | None = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path}:{line}: {_syntax_advice(error)}") from None
-    except yaml.YAMLError:
-        raise ConfigError(f"{path}: holds control characters, so it is not a YAML text file") from None
+        line, advice = syntax_mistake(error, text)
+        raise ConfigError(f"{path}:{line}: {advice}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        advice = "save it as UTF-8" if "\0" in text else "remove it"
+        raise ConfigError(f"{path}:{line}: a control character, so this is not a YAML text file; {advice}") from None
     return node
 
 
@@ -50,23 +57,12 @@ def _decode(data: bytes, path: str) -> str:
         raise ConfigError(f"{path}:{line}: not valid UTF-8; save the file as UTF-8") from None
 
 
-def _check_depth(text: str, path: str) -> None:
+def _check_events(text: str, path: str) -> None:
     depth = 0
     for event in yaml.parse(text, Loader=yaml.SafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if not (getattr(event, "tag", None) or _OWN_TAGS).startswith(_OWN_TAGS):
+            raise ConfigError(f"{path}:{line}: tags such as !ENV and !include do nothing here; write the value itself")
         if depth > MAX_DEPTH:
-            line = event.start_mark.line + 1 if event.start_mark else 1
             raise ConfigError(f"{path}:{line}: nested more than {MAX_DEPTH} deep")
-
-
-def _syntax_advice(error: yaml.MarkedYAMLError) -> str:
-    problem = error.problem or "not valid YAML"
-    if "\\t" in problem:
-        return "a tab, which YAML does not allow here; use spaces"
-    if "another document" in problem:
-        return "a second YAML document; remove the '---' line"
-    if "alias" in problem or "alias" in (error.context or ""):
-        return "a value that starts with * must be in quotes"
-    if "mapping values" in problem or "block end" in problem:
-        return f"{problem}; check the indentation, and that each key ends in ': '"
-    return problem

@@ -43,14 +43,14 @@ class AllRailsConfig(Section, frozen=True, kw_only=True):
 
 
 class PeerLibraryConfig(Section, frozen=True, kw_only=True):
-    path: Text = "libnccl.so.2"
+    path: Text
     """The library's absolute path on this node."""
     variables: dict[Name, Annotated[str, Meta(max_length=4096)]] = {}
     """More environment variables, which override `/etc/nccl.conf`."""
 
     def __post_init__(self) -> None:
         if not self.path.startswith("/"):
-            raise ValueError("path must be given, and be absolute")
+            raise ValueError("path must be absolute")
         for name, value in self.variables.items():
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
                 raise ValueError(f"{name!r} cannot be set as an environment variable")

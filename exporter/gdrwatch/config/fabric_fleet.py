@@ -7,7 +7,7 @@ from msgspec import Meta
 from gdrwatch.config.fields import Interval, Ratio, Section, Text
 from gdrwatch.model.hostlist import MAX_MEMBERS, count_hosts, parse_member
 
-Hostlist = Annotated[str, Meta(min_length=1, max_length=65536)]
+Hostlist = Annotated[str, Meta(min_length=1, max_length=65536, extra={"several": True})]
 Leaf = Annotated[str, Meta(min_length=1, max_length=64)]
 
 

@@ -11,11 +11,13 @@ Interval = Annotated[float, Meta(ge=0.01, le=_WEEK, extra={"duration": True})]
 Duration = Annotated[float, Meta(ge=0, le=_WEEK, extra={"duration": True})]
 Ratio = Annotated[float, Meta(gt=0, le=1)]
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
+# A name or shell pattern that holds no space or comma, such as a device's or a variable's.
+Word = Annotated[str, Meta(min_length=1, max_length=4096, extra={"word": True})]
 Url = Annotated[str, Meta(max_length=2048, extra={"url": True})]
 
 
 class Section(Struct, frozen=True, kw_only=True):
-    """One mapping of the file. `__post_init__` may raise ValueError; the reader adds the line."""
+    """One mapping of the file. `__post_init__` may raise ValueError, best starting with the key at fault."""
 
 
 class SourceSection(Section, frozen=True, kw_only=True):

@@ -72,7 +72,7 @@ class ProbesConfig(Section, frozen=True, kw_only=True):
     enabled: bool = True
     """Whether to run any probe on a schedule. `gdrwatch probe` works regardless."""
     user: Text = "nobody"
-    """The user, by name or quoted number, that probes run as when gdrwatch is root or may change user."""
+    """The user, by name or number, that probes run as when gdrwatch is root or may change user."""
     first_delay: Duration = 60.0
     """The wait between the daemon's start and its first probe."""
     retry_interval: Interval = 300.0

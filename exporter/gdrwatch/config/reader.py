@@ -1,6 +1,6 @@
 """Checks a YAML file against a schema of Sections, and builds them."""
 
-import difflib
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -9,7 +9,8 @@ from msgspec import inspect
 
 from gdrwatch.config.document import ConfigError, load_document
 from gdrwatch.config.fields import Section
-from gdrwatch.config.scalars import read_scalar
+from gdrwatch.config.keys import key_advice
+from gdrwatch.config.scalars import BOOLEANS, read_scalar
 from gdrwatch.config.schema import Config
 from gdrwatch.model.catalogue.index import KINDS
 
@@ -30,13 +31,15 @@ def read_sections(path: str, root: type[S], keys: Mapping[str, Collection[str]] 
     node = load_document(path)
     if node is None or node.tag == _NULL:
         return root()
-    section: S = _Reader(path, keys or {}).value(node, inspect.type_info(root), "")
+    schema = inspect.type_info(root)
+    section: S = _Reader(path, schema, keys or {}).value(node, schema, "")
     return section
 
 
 class _Reader:
-    def __init__(self, path: str, keys: Mapping[str, Collection[str]]) -> None:
+    def __init__(self, path: str, schema: inspect.Type, keys: Mapping[str, Collection[str]]) -> None:
         self._path = path
+        self._schema = schema
         self._keys = keys
         self._budget = MAX_VALUES
 
@@ -62,7 +65,7 @@ class _Reader:
         if node.tag == _NULL:
             raise self._error(node, f"{name} has no value; give one or remove the key")
         try:
-            return read_scalar(node.value, wanted, extra)
+            return read_scalar(_text(node), wanted, extra)
         except ValueError as error:
             raise self._error(node, f"{name} {error}") from None
 
@@ -70,21 +73,28 @@ class _Reader:
         items = node.value if isinstance(node, yaml.SequenceNode) else [] if node.tag == _NULL else [node]
         if wanted.max_length is not None and len(items) > wanted.max_length:
             raise self._error(node, f"{name} may hold at most {wanted.max_length} entries")
+        for item in items:
+            if _is_several(item, wanted.item_type):
+                advice = "write [a, b], or one '- a' a line, all indented alike; quote it if it is one"
+                raise self._error(item, f"{name} has several entries run together; {advice}")
         return tuple(self.value(item, wanted.item_type, name) for item in items)
 
     def _section(self, node: yaml.Node, wanted: inspect.StructType, name: str) -> Any:
         fields = {field.encode_name: field for field in wanted.fields}
-        values = {
-            fields[key.value].name: self.value(item, fields[key.value].type, _join(name, key.value))
-            for key, item in self._entries(node, name, fields)
-        }
+        if "enabled" in fields and isinstance(node.value, str) and node.value.lower() in BOOLEANS:
+            raise self._error(node, f"{name} is a section; indent 'enabled: {node.value}' below it")
+        values, keys = {}, {}
+        for key, item in self._entries(node, name, fields):
+            keys[key.value] = key
+            values[fields[key.value].name] = self.value(item, fields[key.value].type, _join(name, key.value))
         for field in wanted.fields:
             if field.required and field.name not in values:
                 raise self._error(node, f"{name} needs the key {field.encode_name}")
         try:
             return wanted.cls(**values)
         except ValueError as error:
-            raise self._error(node, f"{name}: {error}" if name else str(error)) from None
+            blamed = keys.get(str(error).partition(" ")[0], node)
+            raise self._error(blamed, f"{name}: {error}" if name else str(error)) from None
 
     def _entries(
         self, node: yaml.Node, name: str, allowed: Collection[str] | None, depth: int = 0
@@ -116,9 +126,7 @@ class _Reader:
         if key.value in lines:
             raise self._error(key, f"duplicate key {shown}, already set on line {lines[key.value]}; keep one")
         if allowed is not None and key.value not in allowed:
-            close = difflib.get_close_matches(key.value[:80].strip().lower(), allowed, 1)
-            hint = f"did you mean {close[0]!r}?" if close else "the keys here are " + ", ".join(sorted(allowed))
-            raise self._error(key, f"unknown key {shown}; {hint}")
+            raise self._error(key, f"unknown key {shown}; {key_advice(key.value, name, allowed, self._schema)}")
 
     def _spend(self, node: yaml.Node) -> None:
         self._budget -= 1
@@ -127,6 +135,21 @@ class _Reader:
 
     def _error(self, node: yaml.Node, message: str) -> ConfigError:
         return ConfigError(f"{self._path}:{node.start_mark.line + 1}: {message}")
+
+
+def _text(node: yaml.ScalarNode) -> str:
+    """One line under `|` or `>` ends in a line break that nobody means."""
+    line: str = node.value.rstrip("\n")
+    return line if node.style in ("|", ">") and "\n" not in line else str(node.value)
+
+
+def _is_several(node: yaml.Node, wanted: inspect.Type) -> bool:
+    """YAML reads `a, b` without brackets, and a badly indented list, as one entry, which would then match nothing."""
+    extra = (wanted.extra or {}) if isinstance(wanted, inspect.Metadata) else {}
+    if not isinstance(node, yaml.ScalarNode) or node.style or extra.get("several"):
+        return False
+    separator = r"[,\s]" if extra.get("word") else r",|\s[-/]"
+    return bool(re.search(separator, re.sub(r"\[[^][]*\]", "", node.value)))
 
 
 def _not_none(union: inspect.UnionType) -> inspect.Type:

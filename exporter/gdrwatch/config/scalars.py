@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec import inspect
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*")
 
@@ -15,7 +15,7 @@ _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*")
 def read_scalar(text: str, wanted: inspect.Type, extra: dict[Any, Any]) -> object:
     """Raises ValueError with words that complete "<key> ..."."""
     if isinstance(wanted, inspect.BoolType):
-        return _choice(text, _BOOLEANS, "true or false")
+        return _choice(text, BOOLEANS, "true or false")
     if isinstance(wanted, inspect.EnumType):
         members = {str(member.value): member for member in wanted.cls}
         return _choice(text, members, "one of " + ", ".join(members))
@@ -53,12 +53,13 @@ def _choice(text: str, choices: dict[str, Any], described: str) -> object:
 def _number(text: str, wanted: inspect.IntType | inspect.FloatType) -> float:
     whole = isinstance(wanted, inspect.IntType)
     try:
-        number = int(text) if whole else float(text)
-        if math.isfinite(number):
-            return number
-    except (ValueError, OverflowError):
-        pass
-    raise ValueError(f"must be a {'whole ' if whole else ''}number, not {text[:40]!r}")
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if math.isfinite(number) and (number.is_integer() or not whole):
+        return int(number) if whole else number
+    hint = "; the decimal mark is a point, and thousands take none" if "," in text else ""
+    raise ValueError(f"must be a {'whole ' if whole else ''}number with no unit, not {text[:40]!r}{hint}")
 
 
 def _check_range(number: float, wanted: inspect.IntType | inspect.FloatType, unit: str) -> None:
@@ -69,7 +70,10 @@ def _check_range(number: float, wanted: inspect.IntType | inspect.FloatType, uni
     if wanted.lt is not None and number >= wanted.lt:
         raise ValueError(f"must be less than {wanted.lt}{unit}")
     if wanted.le is not None and number > wanted.le:
-        raise ValueError(f"must be at most {wanted.le}{unit}")
+        share = "; it is a share, so 70% is 0.7" if wanted.le == 1 else ""
+        raise ValueError(f"must be at most {wanted.le}{unit}{share}")
+    if wanted.multiple_of is not None and number % wanted.multiple_of:
+        raise ValueError(f"must be a multiple of {wanted.multiple_of}")
 
 
 def _check_text(text: str, wanted: inspect.StrType) -> None:

@@ -2,7 +2,7 @@
 
 from gdrwatch.config.alerting import AlertingConfig, AlertmanagerConfig, FindingConfig, PagerDutyConfig
 from gdrwatch.config.fabric import FabricConfig
-from gdrwatch.config.fields import Interval, Section, SourceSection, Text
+from gdrwatch.config.fields import Interval, Section, SourceSection, Text, Word
 from gdrwatch.config.kmsg import KmsgConfig
 from gdrwatch.config.links import EthtoolConfig, ExpectConfig, LinksConfig
 from gdrwatch.config.probes import ProbesConfig
@@ -11,9 +11,9 @@ from gdrwatch.config.topology import TopologyConfig
 
 
 class RdmaConfig(SourceSection, frozen=True, kw_only=True):
-    exclude_devices: tuple[Text, ...] = ()
+    exclude_devices: tuple[Word, ...] = ()
     """Devices that are never opened, as shell patterns such as `irdma*`."""
-    management_devices: tuple[Text, ...] = ()
+    management_devices: tuple[Word, ...] = ()
     """Devices that carry no training traffic, as shell patterns. They are exported but never page."""
 
 
@@ -25,9 +25,9 @@ class NcclConfig(SourceSection, frozen=True, kw_only=True):
 class JobsConfig(SourceSection, frozen=True, kw_only=True):
     interval: Interval = 5.0
     timeout: Interval = 20.0
-    variables: tuple[Text, ...] = ("NCCL_*", "UCX_*", "FI_*", "OFI_NCCL_*", "OMPI_MCA_*", "ONEFLOW_*")
+    variables: tuple[Word, ...] = ("NCCL_*", "UCX_*", "FI_*", "OFI_NCCL_*", "OMPI_MCA_*", "ONEFLOW_*")
     """The only variables of a job that are kept, as shell patterns. Those that decide GDR are always kept."""
-    per_rank_variables: tuple[Text, ...] = ()
+    per_rank_variables: tuple[Word, ...] = ()
     """More variables that may differ between ranks without raising `env_drift`, as shell patterns."""
 
 
