@@ -14,12 +14,13 @@ from gdrwatch.config.reader import read_sections
 from gdrwatch.config.web import ClientAuth, WebConfig
 from gdrwatch.outputs.web.tls import Tls, canonical_name, load_tls, tls_files
 from gdrwatch.system.bucket import Bucket
+from gdrwatch.system.stamp import Stamp, file_stamp
 
 log = logging.getLogger(__name__)
 
 _CHECK_EVERY = 1.0
 
-_Stamps = dict[str, tuple[int, ...] | None]
+_Stamps = dict[str, Stamp | None]
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -96,12 +97,11 @@ class Access:
         )
 
 
-def _stamp(path: str) -> tuple[int, ...] | None:
+def _stamp(path: str) -> Stamp | None:
     try:
-        status = os.stat(path)
+        return file_stamp(os.stat(path))
     except OSError:
         return None
-    return status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _protection_lost(old: Policy, new: Policy) -> str:

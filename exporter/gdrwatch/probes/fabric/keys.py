@@ -6,6 +6,7 @@ import os
 import stat
 
 from gdrwatch.system.hostfs import read_all, reason
+from gdrwatch.system.stamp import Stamp, file_stamp
 
 MAX_KEYS = 4
 MIN_KEY_LENGTH = 32
@@ -22,15 +23,15 @@ class KeyFileError(Exception):
 class KeyRing:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._known: tuple[tuple[int, ...], tuple[bytes, ...]] = ((), ())
+        self._known: tuple[Stamp, tuple[bytes, ...]] = ((), ())
 
     def keys(self) -> tuple[bytes, ...]:
         """As the file is now: a key that was removed must stop working. Raises KeyFileError."""
         try:
             status = os.stat(self._path)
-            identity = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
-            if identity != self._known[0]:
-                self._known = (identity, self._read(status))
+            stamp = file_stamp(status)
+            if stamp != self._known[0]:
+                self._known = (stamp, self._read(status))
         except OSError as error:
             raise KeyFileError(f"{_NAME} cannot be read: {reason(error)}") from None
         return self._known[1]
