@@ -14,6 +14,8 @@ from tests.support.waiting import eventually
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
 FAMILY = "sleep 100 & echo $$ $!; wait"
+# `timeout` moves to a process group of its own, and `setsid` to a session.
+FAMILIES = [FAMILY, *(f"{way} sh -c 'echo $PPID $$; exec sleep 100' & wait" for way in ("timeout 100", "setsid"))]
 
 
 def shell(script, **options):
@@ -28,8 +30,8 @@ def output_of(task, user="nobody"):
     return child.output()
 
 
-def start_family(run):
-    child = run.start(shell(FAMILY))
+def start_family(run, family=FAMILY):
+    child = run.start(shell(family))
     assert run.wait(lambda: child.output().endswith("\n"))
     return child, [int(pid) for pid in child.output().split()]
 
@@ -62,7 +64,9 @@ def test_nothing_of_the_daemon_is_inherited(monkeypatch, tmp_path):
     assert names - {"LD_LIBRARY_PATH"} == {"PATH", "LC_ALL", "GIVEN"}
     with (tmp_path / "open").open("w") as file:
         os.set_inheritable(file.fileno(), True)
-        assert output_of(shell("ls /proc/$$/fd")).split() == ["0", "1", "2"]
+        held = output_of(shell("readlink /proc/$$/fd/*")).split()
+    # Its input, its two outputs, and the tie to its keeper.
+    assert [target.partition(":")[0] for target in held] == ["/dev/null", "pipe", "pipe", "pipe"]
 
 
 def test_locked_memory_is_raised_as_far_as_it_goes():
@@ -101,12 +105,36 @@ def test_the_whole_family_ends_with_the_run_and_no_descriptor_leaks():
     assert len(os.listdir("/proc/self/fd")) <= descriptors
 
 
-def test_the_whole_family_dies_with_a_daemon_that_is_killed():
+@pytest.mark.parametrize("family", FAMILIES)
+def test_what_a_wrapper_starts_gives_way_too(family):
+    with Launcher().run("nobody", 30) as run:
+        _, pids = start_family(run, family)
+        run.cancel(SkippedError("slurm_job", "a job"))
+    assert not any(map(running, pids))
+
+
+def test_what_a_wrapper_leaves_behind_ends_with_it():
+    left = output_of(shell("(setsid sh -c 'echo $$; exec sleep 100' &) | head -1"))
+    assert not running(int(left))
+
+
+@pytest.mark.parametrize(
+    ("ending", "family"), [(signal.SIGKILL, FAMILY), (signal.SIGTERM, FAMILIES[1]), (signal.SIGHUP, FAMILIES[2])]
+)
+def test_the_whole_family_dies_with_its_keeper(ending, family):
+    with Launcher().run("nobody", 30) as run:
+        child, pids = start_family(run, family)
+        os.kill(child.session, ending)
+        eventually(lambda: not any(map(running, pids)))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_whole_family_dies_with_a_daemon_that_is_killed(family):
     daemon = f"""
 from gdrwatch.probes.launcher import Launcher
 from gdrwatch.workers.probe_protocol import Program, Task
 with Launcher().run("nobody", 100) as run:
-    child = run.start(Task(Program("/bin/sh", ("-c", {FAMILY!r}))))
+    child = run.start(Task(Program("/bin/sh", ("-c", {family!r}))))
     run.wait(child.output)
     print(child.session, child.output(), flush=True)
     run.wait(lambda: False)

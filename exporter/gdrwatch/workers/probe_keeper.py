@@ -1,11 +1,12 @@
 """The first process of every probe: it gives up privilege, starts the work, and sees to its end.
 
-Its standard input is a lifeline. When the launcher closes that, or dies, the work's whole process group is
+Its standard input is a lifeline. When the launcher closes that, or dies, all that the work started is
 killed. A parent-death signal alone would miss the children of a wrapper script, and a daemon without
 CAP_KILL could not signal another user's process at all.
 """
 
 import contextlib
+import fcntl
 import functools
 import os
 import select
@@ -21,6 +22,7 @@ from gdrwatch.workers.confinement import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSI
 from gdrwatch.workers.probe_protocol import Ended, Order, Program, RefusedError, Started, Task, send
 
 _LIFELINE = 0
+_HEEDED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def main(channel: int) -> None:
@@ -65,30 +67,30 @@ def _execute(file: HeldFile, program: Program) -> None:
 
 
 def _keep(work: Callable[[], None], channel: int, deadline: float) -> int:
-    """Run the work in a process group of its own, and leave nothing of that group behind."""
+    """Run the work in a process group of its own, and leave nothing of it behind."""
     prctl(PR_SET_CHILD_SUBREAPER, 1)
-    keeper = os.getpid()
+    keeper, tether = os.getpid(), os.pipe()
     child = os.fork()
     if child == 0:
-        _become(work, channel, keeper)
+        _become(work, channel, keeper, tether)
     # Both sides set the group, so that it exists whichever runs first.
     with contextlib.suppress(OSError):
         os.setpgid(child, child)
-    _await_end(child, deadline)
-    os.killpg(child, signal.SIGKILL)
-    # This blocks while a process is stuck in the kernel, which is how the launcher knows.
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            os.waitpid(-child, 0)
-    return status
+    signals, wake = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(wake)
+    for number in _HEEDED:
+        signal.signal(number, lambda *_: None)
+    _await_end(child, signals, deadline)
+    _kill(-child)
+    return _reap_all(child, signals)
 
 
-def _become(work: Callable[[], None], channel: int, keeper: int) -> NoReturn:
+def _become(work: Callable[[], None], channel: int, keeper: int, tether: tuple[int, int]) -> NoReturn:
     status = 1
     try:
         os.setpgid(0, 0)
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        _tie_group(*tether)
         os.dup2(os.open(os.devnull, os.O_RDONLY), _LIFELINE)
         if os.getppid() == keeper:
             send(channel, Started(os.getpid()))
@@ -103,16 +105,62 @@ def _become(work: Callable[[], None], channel: int, keeper: int) -> NoReturn:
         os._exit(status)
 
 
-def _await_end(child: int, deadline: float) -> None:
-    """Return when the child has exited, the lifeline is cut or the time is up. The child is left unreaped."""
-    woken, wake = os.pipe2(os.O_NONBLOCK)
-    signal.set_wakeup_fd(wake)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
+def _tie_group(ours: int, keepers: int) -> None:
+    """Have the kernel kill this process group when the keeper's end of the pipe closes, as when memory runs out."""
+    os.close(keepers)
+    os.set_inheritable(ours, True)
+    fcntl.fcntl(ours, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(ours, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(ours, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _await_end(child: int, signals: int, deadline: float) -> None:
+    """Until the child exits, the lifeline is cut, we are told to stop or the time is up. The child is left unreaped."""
     while os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
-        ready = select.select([_LIFELINE, woken], [], [], max(0.0, deadline - time.monotonic()))[0]
-        if ready != [woken]:
+        ready = select.select([_LIFELINE, signals], [], [], max(0.0, deadline - time.monotonic()))[0]
+        if ready != [signals] or set(os.read(signals, 4096)) != {signal.SIGCHLD}:
             return
-        os.read(woken, 4096)
+
+
+def _reap_all(child: int, signals: int) -> int:
+    """The child's status. This blocks while a process is stuck in the kernel, which is how the launcher knows."""
+    status, pause = 0, 0.01
+    while True:
+        try:
+            pid, ending = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return os.waitstatus_to_exitcode(status)
+        if pid == child:
+            status = ending
+        if pid:
+            continue
+        if select.select([signals], [], [], pause)[0]:
+            os.read(signals, 4096)
+        else:
+            # `timeout`, `setsid` and a shell's job control all leave the group.
+            for stray in _descendants():
+                _kill(stray)
+            pause = min(2 * pause, 5.0)
+
+
+def _descendants() -> list[int]:
+    """Orphans among them, since the keeper is a subreaper."""
+    children: dict[int, list[int]] = {}
+    with contextlib.suppress(OSError):
+        if os.readlink("/proc/self") != str(os.getpid()):  # another namespace's numbers
+            return []
+        for name in filter(str.isdecimal, os.listdir("/proc")):
+            with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
+                children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+    found = [os.getpid()]
+    for pid in found:
+        found += children.pop(pid, ())
+    return found[1:]
+
+
+def _kill(target: int) -> None:
+    with contextlib.suppress(OSError):
+        os.kill(target, signal.SIGKILL)
 
 
 if __name__ == "__main__":
