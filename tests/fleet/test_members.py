@@ -2,6 +2,7 @@ import contextlib
 import json
 import socket
 import threading
+import time
 
 import pytest
 from hypothesis import given
@@ -118,6 +119,75 @@ def test_files_are_read_again_and_a_bad_one_keeps_the_last_list(tmp_path):
         eventually(lambda: names(members) == ["gpu2", "gpu3"] and not members.problems())
 
 
+@pytest.mark.parametrize(
+    ("text", "leaves"),
+    [
+        ("null\n", []),
+        ("- targets: [a]\n  labels: {leaf: null, rack: r1}\n- targets: [b]\n  labels: {leaf: ~}", ["r1", None]),
+        ("- targets: [a]\n  labels: &l {leaf: l1}\n- targets: [b]\n  labels: {<<: *l, role: x}", ["l1", "l1"]),
+        ("- &g {targets: [a], labels: {leaf: l1}}\n- {<<: [*g], labels: {leaf: l2}}", ["l1", "l2"]),
+    ],
+)
+def test_file_sd_as_generators_and_people_write_it(text, leaves):
+    assert [member.leaf for member in parse_file_sd(text.encode(), ["leaf", "rack"])] == leaves
+
+
+def test_merges_that_multiply_are_refused():
+    groups = "".join(f"- &g{n + 1} {{<<: [*g{n}, *g{n}]}}\n" for n in range(40))
+    with pytest.raises(ValueError, match="more than 256"):
+        parse_file_sd(f"- &g0 {{}}\n{groups}".encode(), ["leaf"])
+
+
+def test_a_bad_file_holds_up_no_other_file_of_its_pattern(tmp_path):
+    (tmp_path / "a.yml").write_text("# no nodes yet\n")
+    (tmp_path / "b.yml").write_text("- targets: [gpu1]")
+    (tmp_path / "c.yml").symlink_to("gone")
+    with reading(files=(str(tmp_path / "*.yml"),)) as members:
+        assert members.wait(30) and names(members) == ["gpu1"]
+        assert str(tmp_path / "a.yml") in members.problems()[0]
+        (tmp_path / "d.yml").write_text("- targets: [gpu2]")
+        (tmp_path / "b.yml").unlink()
+        eventually(lambda: names(members) == ["gpu2"])
+
+
+def test_a_file_that_is_rewritten_while_it_is_read_does_not_stay_cut_short(tmp_path, monkeypatch):
+    whole = b"- targets:\n  - gpu1\n  - gpu2\n"
+    readings = [whole, whole[:-9]]
+    monkeypatch.setattr("gdrwatch.probes.members._contents", lambda path: readings.pop(0) if readings else whole)
+    with reading(files=(str(tmp_path),)) as members:
+        eventually(lambda: not readings and names(members) == ["gpu1", "gpu2"])
+
+
+def test_the_first_source_names_the_leaf_whichever_could_be_read_first(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    second.write_text("- {targets: [gpu1], labels: {leaf: l2}}")
+    with reading(files=(str(first), str(second))) as members:
+        eventually(members.problems)
+        first.write_text("- {targets: [gpu1], labels: {leaf: l1}}")
+        eventually(lambda: members.roster().members == (Member("gpu1", None, "l1"),))
+
+
+def test_a_lookup_that_is_always_late_still_counts(monkeypatch):
+    def slow(*arguments, **options):
+        time.sleep(0.1)
+        return [(socket.AF_INET, 0, 0, "", ("127.0.0.7", 0))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", slow)
+    monkeypatch.setattr("gdrwatch.probes.members._PATIENCE", 0.01)
+    with contextlib.closing(Members(MembersConfig(refresh_interval=0.5, dns=("service",)), 9402)) as members:
+        eventually(lambda: names(members) == ["127.0.0.7"])
+
+
+@pytest.mark.parametrize(
+    ("given", "asked"), [("peers.lab.", "peers.lab."), ("peers.lab.:9500", "peers.lab."), ("[::1]", "::1")]
+)
+def test_a_full_name_is_looked_up_as_one(monkeypatch, given, asked):
+    calls = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda name, *_, **__: calls.append(name) or [])
+    with reading(dns=(given,)) as members:
+        assert members.wait(30) and calls[0] == asked
+
+
 def test_a_name_gives_its_addresses():
     with reading(dns=("localhost",)) as members:
         assert members.wait(30) and members.roster().me == Member("127.0.0.1")
@@ -147,6 +217,7 @@ def test_a_hung_lookup_holds_up_nothing_else(monkeypatch):
         ("gpu2.east", "gpu2.west", None, None),
         ("gpu2", "gpu2.east,gpu2.west", None, None),
         ("other", "127.0.0.2,127.0.0.1", None, 1),
+        ("other", "gpu1,127.0.0.2", None, 1),  # like any second address in a subnet, it is reached from the first
         ("other", "127.0.0.1:[9401-9403]", None, 1),
         ("other", "gpu[1-2]:9402", "GPU2", 1),
         ("gpu1", "gpu[1-2]", "gpu3", None),

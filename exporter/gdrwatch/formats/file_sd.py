@@ -15,6 +15,7 @@ _MAX_YAML_BYTES = 2 * 1024 * 1024  # its parser needs far more time and memory
 _MAX_DEPTH = 8
 _MAX_LEAF = 64
 _MAX_LABELS = 256
+_NULLS = ("", "null", "Null", "NULL", "~")
 _JSON = re.compile(r'\s*\[\s*\{\s*"')
 # Every value stays text, so that the rack 010 is not the number 8.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -23,6 +24,8 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 def parse_file_sd(data: bytes, leaf_labels: Sequence[str]) -> list[Member]:
     """Raises ValueError. An empty file is taken for one that is half written; `[]` is the empty list."""
     groups = _load(data)
+    if groups == "null":  # how Go writes a list to which nothing was added
+        return []
     if not isinstance(groups, list):
         raise ValueError("it is empty" if groups is None else "it is not a list of groups with `targets`")
     members: list[Member] = []
@@ -66,16 +69,35 @@ def _check_depth(text: str) -> None:
 def _members(group: object, leaf_labels: Sequence[str]) -> Iterator[Member]:
     if not isinstance(group, dict):
         raise ValueError("it is not a mapping with `targets`")
-    fields = {key.lower(): None if value in ("", "null", "~") else value for key, value in group.items()}
+    fields = _entries(group)
     if unknown := sorted(fields.keys() - {"targets", "labels"}):
         raise ValueError(f"unknown key '{plain(unknown[0], 40)}'")
     targets, labels = fields.get("targets") or [], fields.get("labels") or {}
     if not isinstance(targets, list) or not all(isinstance(target, str) for target in targets):
         raise ValueError("`targets` is not a list of hosts")
-    if not isinstance(labels, dict) or len(labels) > _MAX_LABELS:
-        raise ValueError(f"`labels` is not a mapping of at most {_MAX_LABELS} names")
-    labels = {name.lower(): value for name, value in labels.items()}
+    if not isinstance(labels, dict):
+        raise ValueError("`labels` is not a mapping")
+    labels = _entries(labels)
     leaf = next((labels[name.lower()] for name in leaf_labels if labels.get(name.lower())), None)
     if leaf is not None and not (isinstance(leaf, str) and len(leaf) <= _MAX_LEAF and leaf.isprintable()):
         raise ValueError(f"the leaf's name is not text of at most {_MAX_LEAF} characters")
     return (parse_member(target, leaf) for target in targets)
+
+
+def _entries(mapping: dict[str, object]) -> dict[str, object]:
+    """With names in lower case, and YAML's nulls and `<<` merges, which a loader that keeps text leaves alone."""
+    entries: dict[str, object] = {}
+    pending: list[object] = [mapping]
+    seen = 0
+    while pending:
+        if not isinstance(current := pending.pop(), dict):
+            raise ValueError("`<<` does not name a mapping")
+        merged = current.get("<<", [])
+        merged = merged if isinstance(merged, list) else [merged]
+        if (seen := seen + len(current) + len(merged)) > _MAX_LABELS:
+            raise ValueError(f"a mapping has more than {_MAX_LABELS} names")
+        pending += reversed(merged)
+        for name, value in current.items():
+            if name != "<<":
+                entries.setdefault(name.lower(), None if value in _NULLS else value)
+    return entries

@@ -1,5 +1,6 @@
 """The fleet's members, kept up to date by threads of their own, so that no caller waits for DNS or a file."""
 
+import functools
 import glob
 import hashlib
 import ipaddress
@@ -41,7 +42,8 @@ class Members:
         self._changed = changed
         self._fanout = Fanout("members", self._read)
         self._answers: dict[str, list[Member]] = {}
-        self._parsed: dict[str, tuple[bytes, list[Member]]] = {}  # by pattern, with a digest of the files
+        self._latest: dict[str, list[Member]] = {}  # the readers write here, so that a late answer counts too
+        self._parsed: dict[str, dict[str, tuple[bytes, list[Member]]]] = {}  # by pattern and path, with a digest
         self._roster = Roster()
         self._problems: tuple[str, ...] = ()
         self._ready = threading.Event()
@@ -76,12 +78,13 @@ class Members:
     def _refresh(self) -> None:
         config, first = self._config, not self._ready.is_set()
         sources = dict.fromkeys([*(_FILE + path for path in config.files), *(_DNS + name for name in config.dns)])
-        answers, problems = dict(self._answers), []
-        for source, answer in self._fanout.gather(sources, min(_PATIENCE, max(config.refresh_interval, 1.0))).items():
-            if isinstance(answer, BaseException):
-                problems.append(plain(f"the {source} cannot be read: {reason(answer)}", 400))
-            else:
-                answers[source] = answer
+        outcomes = self._fanout.gather(sources, min(_PATIENCE, max(config.refresh_interval, 1.0)))
+        problems = [
+            plain(f"the {source} cannot be read: {reason(error)}", 400)
+            for source, error in outcomes.items()
+            if error is not None
+        ]
+        answers = {source: self._latest[source] for source in sources if source in self._latest}
         roster = self._roster
         if first or answers != self._answers:
             ordered = in_order(_merged(config, answers.values()))
@@ -103,34 +106,48 @@ class Members:
         if not self._closed.is_set():
             self._changed()
 
-    def _read(self, source: str) -> list[Member]:
+    def _read(self, source: str) -> None:
         if source.startswith(_FILE):
-            return self._read_files(source.removeprefix(_FILE))
-        service = parse_member(source.removeprefix(_DNS))
-        name = source.removeprefix(_DNS).strip() if service.port is None else service.host  # a last dot matters
-        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
-        # A dual-stack service lists each node twice.
-        found = [entry for entry in found if entry[0] == socket.AF_INET] or found
-        return [Member(host, service.port) for host in sorted({str(entry[4][0]) for entry in found})]
+            self._read_files(source)
+        else:
+            self._latest[source] = _look_up(source.removeprefix(_DNS))
 
-    def _read_files(self, pattern: str) -> list[Member]:
+    def _read_files(self, source: str) -> None:
+        """Each file keeps its own last good answer, so that a bad one holds up no other."""
+        pattern = source.removeprefix(_FILE)
         paths = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))
         if not 0 < len(paths) <= _MAX_FILES:
             raise ValueError(f"it matches more than {_MAX_FILES} files" if paths else "there is no such file")
-        digest = hashlib.blake2b(b"".join(hashlib.blake2b(_contents(path)).digest() for path in paths)).digest()
-        if pattern not in self._parsed or self._parsed[pattern][0] != digest:
-            members: list[Member] = []
-            for path in paths:
-                try:
-                    members += parse_file_sd(_contents(path), self._config.leaf_labels)
-                except ValueError as error:
-                    raise ValueError(error if path == pattern else f"{path}: {error}") from None
-                if len(members) > MAX_MEMBERS:
-                    raise ValueError(f"it names more than {MAX_MEMBERS} targets")
-            if not self._config.use_file_ports:
-                members = [replace(member, port=None) for member in members]
-            self._parsed[pattern] = (digest, members)
-        return self._parsed[pattern][1]
+        before, parsed, failures = self._parsed.get(pattern, {}), {}, []
+        members: list[Member] = []
+        for path in paths:
+            parsed[path] = before.get(path, (b"", []))
+            try:
+                data = _contents(path)
+                if (digest := hashlib.blake2b(data).digest()) != parsed[path][0]:
+                    parsed[path] = (digest, self._parse(data))
+            except (OSError, ValueError) as error:
+                failures.append(reason(error) if path == pattern else f"{path}: {reason(error)}")
+            members += parsed[path][1]
+            if len(members) > MAX_MEMBERS:
+                raise ValueError(f"it names more than {MAX_MEMBERS} targets")
+        self._parsed[pattern], self._latest[source] = parsed, members
+        if failures:
+            raise ValueError(failures[0])
+
+    def _parse(self, data: bytes) -> list[Member]:
+        members = parse_file_sd(data, self._config.leaf_labels)
+        return members if self._config.use_file_ports else [replace(member, port=None) for member in members]
+
+
+def _look_up(text: str) -> list[Member]:
+    service = parse_member(text)
+    # A last dot keeps the resolver from trying its search domains.
+    name = f"{service.host}." if text.strip().partition(":")[0].endswith(".") else service.host
+    found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    # A dual-stack service lists each node twice.
+    found = [entry for entry in found if entry[0] == socket.AF_INET] or found
+    return [Member(host, service.port) for host in sorted({str(entry[4][0]) for entry in found})]
 
 
 def find_this_node(members: Sequence[Member], named: str | None, port: int) -> int | None:
@@ -146,6 +163,7 @@ def find_this_node(members: Sequence[Member], named: str | None, port: int) -> i
         # Two full names that differ are two nodes, as with gpu1.east and gpu1.west.
         lambda host: host == hostname.partition(".")[0] or host.partition(".")[0] == hostname,
         _is_own_address,
+        functools.partial(_is_own_address, secondary=True),
     )
     for test in tests:
         matches = [place for place in places if test(members[place].host)]
@@ -154,13 +172,18 @@ def find_this_node(members: Sequence[Member], named: str | None, port: int) -> i
     return None
 
 
-def _is_own_address(host: str) -> bool:
-    """The kernel reaches an address of its own from that same address. Connecting a UDP socket sends nothing."""
+def _is_own_address(host: str, *, secondary: bool = False) -> bool:
+    """The kernel reaches an address of its own from that same address. Connecting a UDP socket sends nothing.
+
+    A subnet's secondary IPv4 address is the source only if asked for. Binding alone passes under ip_nonlocal_bind.
+    """
     if host == "localhost":
         return True
     try:
         address = ipaddress.ip_address(host)
         with socket.socket(socket.AF_INET6 if address.version == 6 else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            if secondary and address.version == 4:
+                probe.bind((host, 0))
             probe.connect((host, 9))
             return ipaddress.ip_address(probe.getsockname()[0]) == address
     except (ValueError, OSError):
