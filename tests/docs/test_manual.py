@@ -4,6 +4,7 @@ import pytest
 
 from docs.generate.pages import pages
 from gdrwatch.config.reader import read_config
+from gdrwatch.config.schema import Config
 from tests.support.components import PROJECT
 from tests.support.daemon import gdrwatch
 
@@ -26,9 +27,23 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PROJECT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_configuration_example_is_valid(tmp_path):
-    (tmp_path / "example.yml").write_text(re.search(r"```yaml\n(.*?)```", pages()["configuration.md"], re.DOTALL)[1])
-    assert read_config(str(tmp_path / "example.yml")).findings["sshd_pressure"].hold == 120
+def test_every_link_to_a_heading_finds_it():
+    def headings(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+    links = [(page, *link) for page in MANUAL for link in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())]
+    assert links
+    assert [link for link in links if link[2] not in headings(link[0].parent / (link[1] or link[0].name))] == []
+
+
+def test_every_example_of_the_configuration_is_valid(tmp_path):
+    blocks = [block for page in MANUAL for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
+    examples = [block for block in blocks if block.partition(":")[0] in Config.__struct_fields__]
+    assert examples
+    for example in examples:
+        (tmp_path / "example.yml").write_text(example)
+        read_config(str(tmp_path / "example.yml"))
 
 
 @pytest.mark.parametrize("number", [0, 1])
