@@ -1,11 +1,15 @@
 import concurrent.futures
 import itertools
+import logging
+import socket
 import ssl
 import threading
+import time
 
 import pytest
 
-from gdrwatch.outputs.web import passwords
+from gdrwatch.config.document import ConfigError
+from gdrwatch.outputs.web import access, listen, passwords
 from tests.support.prometheus import running_prometheus
 from tests.support.waiting import eventually
 from tests.web.endpoint import Authority, Client, basic, hashed, write_config
@@ -58,7 +62,7 @@ def test_client_certificates(serve, tls, authority, tmp_path):
     assert Client(url, authority.client(*authority.issue("b", "IP:2001:db8::1"))).get() == 200
     assert Client(url, authority.client(*authority.issue("prom.example.org", "DNS:other"))).get() == 403
     forged = Authority(tmp_path, "other").issue("c", "DNS:prom.example.org")
-    assert [Client(url, each).get() for each in (authority.client(*forged), authority.client(), None)] == [0, 0, 0]
+    assert [Client(url, each).get() for each in (authority.client(*forged), authority.client(), None)] == [0, 0, 400]
 
 
 @pytest.mark.parametrize(
@@ -154,3 +158,45 @@ def test_prometheus_scrapes_with_a_certificate_and_a_password(serve, tls, author
     }
     with running_prometheus(tmp_path / "prometheus", {"scrape_configs": [job]}) as prometheus:
         eventually(lambda: prometheus.query("gdrwatch_build_info"), 60, prometheus.log)
+
+
+def test_a_reload_that_failed_by_chance_is_tried_again(serve, tmp_path, monkeypatch, caplog):
+    client = Client(serve(basic_auth_users={"a": hashed("1")}))
+    read, failures = access.read_sections, [MemoryError(), *[ConfigError("Too many open files")] * 3]
+
+    def unlucky(*arguments):
+        if failures:
+            raise failures.pop()
+        return read(*arguments)
+
+    monkeypatch.setattr(access, "read_sections", unlucky)
+    monkeypatch.setattr(access, "_RETRY_AFTER", 2)
+    write_config(tmp_path, basic_auth_users={"a": hashed("2")})
+    eventually(lambda: client.get(headers=basic("a", "2")) == 200)
+    assert caplog.text.count("Too many open files") == 1
+
+
+def test_a_client_certificate_stops_working_when_it_expires(serve, tls, authority, monkeypatch):
+    url, context = serve(tls_server_config=tls | MUTUAL), authority.client(*authority.issue("a"))
+    kept = Client(url, context)
+    assert (kept.get(), kept.http.sock.session.has_ticket) == (200, False)
+    next_year = time.time() + 365 * 86400
+    monkeypatch.setattr(time, "time", lambda: next_year)
+    assert kept.get() == 0
+
+
+def test_a_failed_handshake_is_explained_but_cannot_fill_the_log(serve, tls, authority, tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    url = serve(tls_server_config=tls | MUTUAL)
+    forged = authority.client(*Authority(tmp_path, "other").issue("a"))
+    assert {Client(url, forged).get() for _ in range(10)} == {0}
+    eventually(lambda: "handshake with 127.0.0.1 failed: unable to get local issuer certificate" in caplog.text)
+    assert caplog.text.count("handshake") == 3
+    plain = Client(url)
+    assert (plain.get(), "https://" in plain.body) == (400, True)
+
+
+@pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="needs IPv6")
+def test_the_ipv6_wildcard_takes_ipv4_too():
+    with listen("[::]:0") as listener:
+        socket.create_connection(("127.0.0.1", listener.getsockname()[1])).close()

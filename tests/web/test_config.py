@@ -1,4 +1,5 @@
 import signal
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from gdrwatch.config.document import ConfigError
 from gdrwatch.outputs.web import Access
 from tests.support.daemon import gdrwatch, running_daemon
 from tests.support.waiting import eventually
-from tests.web.endpoint import Client, hashed, write_config
+from tests.web.endpoint import Client, basic, hashed, write_config
 
 REQUIRED = "RequireAndVerifyClientCert"
 
@@ -28,11 +29,15 @@ REQUIRED = "RequireAndVerifyClientCert"
         ({"client_auth_type": "RequireAnyClientCert"}, REQUIRED),
         ({"client_auth_type": "RequestClientCert"}, REQUIRED),
         ({"client_allowed_sans": ["a"]}, REQUIRED),
-        ({"min_version": "TLS10"}, "one of TLS12, TLS13"),
+        ({"client_auth_type": REQUIRED, "client_ca_file": "ca.crt", "client_allowed_sans": []}, "admit nobody"),
+        ({"cert_file": "", "key_file": ""}, "needs cert_file"),
+        ({"cert_file": None, "key_file": None, "min_version": "TLS13"}, "needs cert_file"),
+        ({"max_version": "TLS11"}, "one of TLS12, TLS13"),
         ({"min_version": "TLS13", "max_version": "TLS12"}, "above max_version"),
         ({"cipher_suites": ["TLS_RSA_WITH_RC4_128_SHA"]}, "is not offered"),
-        ({"cipher_suites": ["TLS_AES_128_GCM_SHA256"]}, "none for TLS 1.2"),
-        ({"curve_preferences": ["X25519", "CurveP256"]}, "only one curve"),
+        ({"cipher_suites": ["TLS_AES_128_GCM_SHA256"], "max_version": "TLS12"}, "none that is offered"),
+        ({"cipher_suites": ["TLS_RSA_WITH_AES_128_GCM_SHA256"]}, "none that is offered"),
+        ({"curve_preferences": ["X25519", "P256"]}, "may name only"),
         ({"certfile": "a"}, "did you mean 'cert_file'"),
     ],
 )
@@ -92,3 +97,29 @@ def test_the_daemon_does_not_start_on_a_bad_file_and_reports_a_bad_change(tmp_pa
         daemon.process.send_signal(signal.SIGHUP)  # for a new report now
         eventually(lambda: daemon.value("gdrwatch_config_last_reload_successful") == 0, what=daemon.log)
         assert "_bcrypt" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+
+
+def test_the_empty_sections_that_templates_write_mean_no_tls(tmp_path):
+    file = write_config(tmp_path, tls_server_config={}, http_server_config={}, basic_auth_users={"a": hashed("1")})
+    policy = Access(file).policy
+    assert (policy.tls, policy.authenticates) == (None, True)
+
+
+def test_a_hash_may_end_in_a_newline(serve):
+    assert Client(serve(basic_auth_users={"a": hashed("1") + "\n"})).get(headers=basic("a", "1")) == 200
+
+
+@pytest.mark.parametrize(
+    ("change", "old_status"),
+    [
+        ({"curve_preferences": ["CurveP521", "CurveP384", "CurveP256"]}, 200),
+        ({"min_version": "TLS10"}, 200),
+        ({"cipher_suites": ["TLS_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"]}, 200),
+        ({"cipher_suites": ["TLS_AES_128_GCM_SHA256"]}, 0),
+    ],
+)
+def test_a_file_that_permits_more_than_is_offered_gets_a_part_of_it(serve, tls, authority, change, old_status):
+    url, old = serve(tls_server_config=tls | change), authority.client()
+    old.maximum_version = ssl.TLSVersion.TLSv1_2
+    old.set_ecdh_curve("prime256v1")
+    assert [Client(url, context).get() for context in (authority.client(), old)] == [200, old_status]

@@ -82,3 +82,23 @@ def test_requests_that_are_too_large_or_malformed(start):
         nonsense.sendall(bytes(range(256)))
         eventually(lambda: closed(nonsense))
     assert Client(url, context).get() == 200
+
+
+@pytest.mark.parametrize("route", ["/metrics", "/"])
+def test_a_client_that_has_closed_its_sending_half_is_answered(serve, route):
+    """As netcat does."""
+    with socket.create_connection(address(serve()), timeout=20) as client:
+        client.sendall(f"GET {route} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        client.shutdown(socket.SHUT_WR)
+        assert client.makefile("rb").read().startswith(b"HTTP/1.1 200")
+
+
+def test_half_a_request_on_half_a_connection_is_closed_at_the_deadline(serve, monkeypatch):
+    monkeypatch.setattr(connections, "_SWEEP_EVERY", 0.05)
+    monkeypatch.setattr(connections, "REQUEST_SECONDS", 0.5)
+    lost, original = [], connections.Connection.connection_lost
+    monkeypatch.setattr(connections.Connection, "connection_lost", lambda *both: lost.append(original(*both)))
+    with socket.create_connection(address(serve())) as client:
+        client.sendall(b"GET /met")
+        client.shutdown(socket.SHUT_WR)
+        eventually(lambda: lost)

@@ -8,14 +8,20 @@ import asyncio
 import contextlib
 import ctypes
 import gc
+import logging
+import math
 import resource
 import socket
+import ssl
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 
 from gdrwatch.outputs.web.access import Access
-from gdrwatch.outputs.web.tls import Tls, certificate_names
+from gdrwatch.outputs.web.tls import Tls, certificate_expiry, certificate_names, handshake_failure
+from gdrwatch.system.bucket import Bucket
+
+log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 1024
 MAX_KEPT = 128  # between requests; as many again may be reading their last answer
@@ -30,6 +36,7 @@ _SWEEP_EVERY = 2.0
 _CROWD = 32
 _LEAST_GREETING = 50  # bytes of the shortest ClientHello
 _TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+_NOT_TLS = b"HTTP/1.0 400 Bad Request\r\n\r\nthis port speaks TLS; use https://\n"
 
 
 class Connection(asyncio.Protocol):
@@ -39,16 +46,20 @@ class Connection(asyncio.Protocol):
         self.source = source
         self.tls = tls
         self.names: frozenset[str] = frozenset()  # in its verified certificate
+        self.expires_at = math.inf  # that certificate's, in Unix time
         self.deadline = time.monotonic() + REQUEST_SECONDS
         self._house = house
         self._socket = sock
         self._received = 0
         self._dropped = False
+        self.owed = False  # it has sent something that has yet to be answered
+        self.half_closed = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.Transport)
         self._transport = transport
-        self.names = certificate_names(transport.get_extra_info("peercert"))
+        certificate = transport.get_extra_info("peercert")
+        self.names, self.expires_at = certificate_names(certificate), certificate_expiry(certificate)
         self._http = self._house.attach(self)
         self._http.connection_made(transport)
 
@@ -56,6 +67,7 @@ class Connection(asyncio.Protocol):
         if not self._received:
             self.deadline = min(self.deadline, time.monotonic() + REQUEST_SECONDS)
         self._received += len(data)
+        self.owed = True
         if self._dropped:
             self._transport.close()
         elif self._received > MAX_REQUEST_BYTES:
@@ -63,6 +75,11 @@ class Connection(asyncio.Protocol):
             self.drop()
         else:
             self._http.data_received(data)
+
+    def eof_received(self) -> bool:
+        """netcat closes its half as soon as it has asked. asyncio cannot leave half of a TLS connection open."""
+        self.half_closed = self.owed and not (self._dropped or self.tls)
+        return self.half_closed
 
     def pause_writing(self) -> None:
         self._http.pause_writing()
@@ -87,6 +104,8 @@ class Connection(asyncio.Protocol):
         self._house.forget(self)
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
+        if self.half_closed:
+            self._transport.abort()  # nothing reads any more, so nothing would notice
 
 
 class Connections:
@@ -103,6 +122,7 @@ class Connections:
         self._strangers_from: Counter[str] = Counter()
         self._by_http: dict[asyncio.Protocol, Connection] = {}
         self._was_crowded = False
+        self._explanations = Bucket(600.0, 3)
         self._openings: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
@@ -131,6 +151,8 @@ class Connections:
 
     def answered(self, connection: Connection, *, may_stay: bool) -> bool:
         """Whether the connection is kept for another request."""
+        connection.owed = False
+        may_stay &= not connection.half_closed
         if may_stay and connection in self._kept:
             connection.allow(IDLE_SECONDS)
             return True
@@ -196,11 +218,21 @@ class Connections:
         try:
             # asyncio does this only for sockets that were made with IPPROTO_TCP.
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            sock.setblocking(False)
             if context:
                 await _greeting(sock)
+                if _is_plain_http(sock):
+                    self.forget(connection)
+                    with sock:
+                        sock.recv(MAX_REQUEST_BYTES)  # closing with bytes unread would reset the connection
+                        sock.send(_NOT_TLS)
+                    return
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, sock, ssl=context)
-        except OSError:
+        except OSError as error:
             connection.drop()
+            # asyncio sends the client no alert, so this is the only place where the reason shows.
+            if isinstance(error, ssl.SSLError) and self._explanations.take():
+                log.info("the TLS handshake with %s failed: %s", connection.source, handshake_failure(error))
 
 
 def _return_memory() -> None:
@@ -208,6 +240,13 @@ def _return_memory() -> None:
     gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def _is_plain_http(sock: socket.socket) -> bool:
+    try:
+        return sock.recv(4, socket.MSG_PEEK) in (b"GET ", b"HEAD")
+    except OSError:
+        return False
 
 
 async def _greeting(sock: socket.socket) -> None:

@@ -104,10 +104,11 @@ class Site:
         policy, connection = self._access.policy, self._connections.of(request.protocol)
         if connection is None:
             return _text(503, "the connection has closed")
-        if (policy.tls and policy.tls.trust) != (connection.tls and connection.tls.trust):
+        same_trust = (policy.tls and policy.tls.trust) == (connection.tls and connection.tls.trust)
+        if not same_trust or time.time() > connection.expires_at:
             # Its handshake proves nothing any more. Clients try again when a kept connection closes unanswered.
             connection.drop()
-            return _text(503, "the TLS settings have changed")
+            return _text(503, "a new handshake is needed")
         connection.allow(ANSWER_SECONDS)
         response = await self._refusal(request, connection, policy)
         if response is None:

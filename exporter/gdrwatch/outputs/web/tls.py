@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import ipaddress
+import math
 import os
 import re
 import ssl
@@ -13,7 +14,7 @@ from typing import Any, NoReturn
 from msgspec import Struct
 
 from gdrwatch.config.document import ConfigError
-from gdrwatch.config.web import CIPHERS, CURVES, ClientAuth, TlsConfig
+from gdrwatch.config.web import ClientAuth, TlsConfig
 from gdrwatch.system.hostfs import read_all, reason
 
 # asyncio fills a buffer of 256 KiB for each connection before it has sent a byte: 125 MiB for 500 silent ones.
@@ -37,23 +38,25 @@ def tls_files(config: TlsConfig, folder: str) -> list[str]:
 def load_tls(config: TlsConfig, path: str) -> Tls:
     """`path` is the web configuration's, from whose folder relative names start. Raises ConfigError."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version, context.maximum_version = _VERSIONS[config.min_version], _VERSIONS[config.max_version]
+    context.minimum_version, context.maximum_version = _VERSIONS[config.oldest_version], _VERSIONS[config.max_version]
     context.options |= ssl.OP_NO_RENEGOTIATION
     if not config.prefer_server_cipher_suites:
         context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
     context.set_alpn_protocols(["http/1.1"])
     authorities = ""
     try:
-        if suites := [CIPHERS[suite] for suite in config.cipher_suites if suite in CIPHERS]:
-            context.set_ciphers(":".join(suites))
-        for curve in config.curve_preferences:
-            context.set_ecdh_curve(CURVES[curve])
+        if config.suites:
+            context.set_ciphers(":".join(config.suites))
+        if config.curve:
+            context.set_ecdh_curve(config.curve)
         with _as_file(_pem(config, "cert", path)) as cert, _as_file(_pem(config, "key", path)) as key:
             context.load_cert_chain(cert, key, password=_refuse_passphrase)
         if config.client_auth_type is not ClientAuth.NONE:
             authorities = _pem(config, "client_ca", path)
             context.load_verify_locations(cadata=authorities)
             context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate may be the authority, as in Go
+            # A resumed session skips verification, and would hand out the ticket for the next, for ever.
+            context.num_tickets = 0
             required = config.client_auth_type is ClientAuth.REQUIRED
             context.verify_mode = ssl.CERT_REQUIRED if required else ssl.CERT_OPTIONAL
     except (OSError, ValueError) as error:
@@ -104,6 +107,15 @@ def _refuse_passphrase() -> NoReturn:
 def certificate_names(certificate: dict[str, Any] | None) -> frozenset[str]:
     names = (certificate or {}).get("subjectAltName", ())
     return frozenset(canonical_name(name) for kind, name in names if kind in _NAME_KINDS)
+
+
+def certificate_expiry(certificate: dict[str, Any] | None) -> float:
+    return ssl.cert_time_to_seconds(certificate["notAfter"]) if certificate else math.inf
+
+
+def handshake_failure(error: ssl.SSLError) -> str:
+    """Only OpenSSL's own words, and none of the client's."""
+    return getattr(error, "verify_message", None) or str(getattr(error, "reason", None)).lower().replace("_", " ")
 
 
 def canonical_name(name: str) -> str:
