@@ -64,7 +64,7 @@ FORBIDDEN = [
 PROBE = f"""#!/bin/sh
 if mkdir /dev/shm/probe 2>/dev/null; then
   cat /proc/$$/status >/dev/shm/probe/status
-  cat /proc/$PPID/status >/dev/shm/probe/keeper
+  ls /proc >/dev/shm/probe/processes
   ulimit -l >/dev/shm/probe/memlock
   cat /etc/os-release {" ".join(FORBIDDEN)} >/dev/shm/probe/read 2>&1
 fi
@@ -92,6 +92,11 @@ def held(status):
     """Every capability that the process has or would pass on."""
     masks = [int(status[name][0], 16) for name in ("CapInh", "CapPrm", "CapEff", "CapAmb")]
     return {bit for bit in range(64) for mask in masks if mask >> bit & 1}
+
+
+def assert_unprivileged(status):
+    assert (held(status), status["NoNewPrivs"]) == (set(), ["1"])
+    assert set(status["Uid"] + status["Gid"] + status["Groups"]) == {NOBODY}
 
 
 def status_of(daemon, pid):
@@ -213,11 +218,9 @@ def test_a_reload_turns_on_the_probe_which_runs(daemon):
 
 def test_the_probe_held_no_capability_and_could_read_no_secret(daemon):
     guest = daemon.guest
-    for process in ("status", "keeper"):
-        status = fields(guest.read(f"/dev/shm/probe/{process}"))
-        assert (held(status), status["NoNewPrivs"]) == (set(), ["1"])
-        assert set(status["Uid"] + status["Gid"] + status["Groups"]) == {NOBODY}
+    assert_unprivileged(fields(guest.read("/dev/shm/probe/status")))
     assert guest.read("/dev/shm/probe/memlock") == "unlimited\n"
+    assert {"1", "self", daemon.show("MainPID")} & set(guest.read("/dev/shm/probe/processes").split()) == {"self"}
     public, *rest = guest.read("/dev/shm/probe/read").splitlines()
     assert public == "ID=gdrwatch-lab"
     assert rest == [f"cat: can't open '{path}': Permission denied" for path in FORBIDDEN]
@@ -225,7 +228,9 @@ def test_the_probe_held_no_capability_and_could_read_no_secret(daemon):
 
 def test_roots_pause_kills_a_probe_though_the_daemon_may_not_signal_it(daemon):
     daemon.guest.write("/dev/shm/hang", "")
-    daemon.until(lambda: pids_of(daemon, "sleep"))
+    probe = daemon.until(lambda: pids_of(daemon, "sleep"))[0]
+    (keeper,) = status_of(daemon, probe)["PPid"]
+    assert_unprivileged(status_of(daemon, keeper))
 
     def paused():
         # Under emulation the command can run out of its five seconds.

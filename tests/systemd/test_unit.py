@@ -40,9 +40,9 @@ def test_systemd_accepts_the_unit_and_would_not_accept_a_typo(unit, tmp_path):
 
 
 @pytest.mark.real
-def test_its_exposure_is_at_most_3(unit, tmp_path):
+def test_its_exposure_is_under_3(unit, tmp_path):
     report = analyze(unit, tmp_path, "security", "--offline=true").stdout
-    assert float(re.search(r"Overall exposure level for gdrwatch.service: ([\d.]+)", report)[1]) <= 3.0, report
+    assert float(re.search(r"Overall exposure level for gdrwatch.service: ([\d.]+)", report)[1]) < 3.0, report
 
 
 def test_the_port_is_named_once_and_is_not_dcgm_exporters(unit):
