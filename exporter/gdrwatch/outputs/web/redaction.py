@@ -23,7 +23,7 @@ class Audience(Enum):
 
 _WORD = r"[^\s'\",;:()<>]"
 # A space ends a path, unless the word after it goes on with a slash.
-_PATH = re.compile(rf"(?<![\w/.~*\]}}])/(?!/){_WORD}+(?: (?!/){_WORD}*/{_WORD}+)*")
+_PATH = re.compile(rf"(?<![\w/.~*\]}}])(?:///|(?<!:)//|/)(?!/){_WORD}+(?: (?!/){_WORD}*/{_WORD}+)*")
 _SYSTEM = re.compile(
     r"/(?:sys|etc|usr|lib|lib64|s?bin|opt|boot|dev(?!/shm/)|proc(?!/\w+/(?:root|cwd)/)"
     r"|var/(?:lib/gdrwatch|run/nvidia-\w+|log/[\w.-]+$)|api|-)(?:/|$)"
@@ -34,7 +34,10 @@ _QUOTED_FILE = re.compile(r"^(?!kernel log|/)\S+(?=:\d+: )")
 _LOGIN = re.compile(r"(?<![\w.+-])[\w.+-]+(?=@[\w\[])")
 # OFED's versions, such as 5.8-1.0.1.1, end like an address.
 _IPV4 = re.compile(r"(?<![\d.])(?:(?P<kept>\d+\.\d+-[\d.]+|127\.0\.0\.1\b)|\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d))")
-_COLON_GROUPS = re.compile(r"(?<![0-9A-Za-z])[0-9A-Fa-f]{0,4}(?::[0-9A-Fa-f]{0,5}){2,}(?:\.\d+){0,3}(?![0-9A-Za-z])")
+# NCCL puts no space after "remoteGids".
+_COLON_GROUPS = re.compile(
+    r"(?:(?<![0-9A-Za-z])|(?<=remoteGids))[0-9A-Fa-f]{0,4}(?::[0-9A-Fa-f]{0,5}){2,}(?:\.\d+){0,3}(?![0-9A-Za-z])"
+)
 _NCCL_PEER = re.compile(r"(?<![\w.%-])[\w.%-]+(?=<\d+>)")
 
 
@@ -83,7 +86,7 @@ class Redactor:
     def _path(self, match: re.Match[str]) -> str:
         path = match[0]
         first, space, rest = path.partition(" ")
-        bare = first.rstrip(".")
+        bare = "/" + first.lstrip("/").rstrip(".")
         top, _, below = bare[1:].partition("/")
         if not below or bare == "/dev/shm" or bare in self._operators or (_SYSTEM.match(bare) and "/../" not in bare):
             return first + space + _PATH.sub(self._path, rest)
