@@ -24,8 +24,12 @@ findings:
   sshd_pressure: {{hold: 2m}}
 ```
 
-`gdrwatch config check FILE` validates it. A tab, a duplicate key, an unknown key or a bad value is refused, with
-the line and the likely fix. SIGHUP reloads the file; if it is bad, the old settings stay and
+`serve` reads only the file that it is given. On a live node, `check`, `probe`, `snapshot` and the other commands that
+look at it read `/etc/gdrwatch/gdrwatch.yml` if they are given none, and so judge as the installed daemon does. For the
+defaults instead, pass `/dev/null`.
+
+`gdrwatch config check FILE` validates a file. A tab, a duplicate key, an unknown key or a bad value is refused, with
+the line and the likely fix. SIGHUP reloads the file; if it is bad, or has become empty, the old settings stay and
 `gdrwatch_config_last_reload_successful` is 0.
 
 Times are seconds, or text such as `500ms`, `5m`, `1h30m` and `2d`. A list of one may be written as its value. CRLF, a

@@ -134,6 +134,25 @@ def test_recovery_and_reload(tmp_path):
         assert "gdrwatch_rdma_state_id" not in daemon.metrics()
 
 
+def test_a_file_emptied_by_a_failed_write_is_not_reloaded(tmp_path):
+    def reload(text, outcome):
+        done = daemon.log().count(outcome)
+        daemon.config_file.write_text(text)
+        daemon.process.send_signal(signal.SIGHUP)
+        eventually(lambda: daemon.log().count(outcome) > done, what=daemon.log)
+
+    with running_daemon(
+        tmp_path, *incident_flags(tmp_path), config={"sources": {"rdma": {"enabled": False}}}
+    ) as daemon:
+        reload("\n", "it is empty")
+        eventually(lambda: daemon.value("gdrwatch_config_last_reload_successful") == 0)
+        assert daemon.value("gdrwatch_source_enabled", source="rdma") == 0
+
+        reload("{}\n", "was reloaded")
+        eventually(lambda: daemon.value("gdrwatch_source_enabled", source="rdma") == 1)
+        reload("", "was reloaded")  # the unit starts with an empty file, and nothing is lost
+
+
 def test_an_empty_machine_says_what_it_cannot_see(tmp_path):
     result = gdrwatch("check", "--path.rootfs", tmp_path)
     assert result.returncode == 0

@@ -49,7 +49,10 @@ def baseline(options: NodeOptions, ports: tuple[str, ...], reset: bool, as_json:
     if reset:
         click.echo(plain(amend(options, RESET_BASELINE, ResetRequest(ports)), _MAX_MESSAGE))
         return
-    rows = list(_rows(chosen_tracks(_history(options), ports).values(), options.config().fabric.baseline))
+    config, notes = options.command_config(options.surroundings().fs)
+    for note in notes:
+        click.echo(note, err=True)
+    rows = list(_rows(chosen_tracks(_history(options), ports).values(), config.fabric.baseline))
     if as_json:
         click.echo(encode_document(baselines=rows), nl=False)
     else:

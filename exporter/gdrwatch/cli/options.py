@@ -8,13 +8,18 @@ import click
 
 from gdrwatch.cli.exits import CommandError
 from gdrwatch.config.document import ConfigError
-from gdrwatch.daemon.session import NodeOptions
+from gdrwatch.daemon.session import INSTALLED_CONFIG, NodeOptions
 from gdrwatch.model.control import ControlError
 from gdrwatch.state.snapshot import SnapshotError
 
 _FOLDER = click.Path(exists=True, file_okay=False, readable=False)
 _NODE_FLAGS = (
-    click.option("--config.file", "config_file", type=click.Path(readable=False), help="A YAML configuration file."),
+    click.option(
+        "--config.file",
+        "config_file",
+        type=click.Path(readable=False),
+        help=f"A YAML configuration file.  [default, except for serve: {INSTALLED_CONFIG}, if it exists]",
+    ),
     click.option("--path.rootfs", "rootfs", type=_FOLDER, default="/", help="Read every host path under this folder."),
     click.option("--path.sysfs", "sysfs", type=_FOLDER, help="Read /sys here instead."),
     click.option("--path.procfs", "procfs", type=_FOLDER, help="Read /proc here instead."),

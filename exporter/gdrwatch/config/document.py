@@ -17,8 +17,10 @@ class ConfigError(Exception):
     """The message names the file, the line where there is one, and the likely fix."""
 
 
-def load_document(path: str) -> yaml.Node | None:
+def load_document(path: str, *, allow_empty: bool = True) -> yaml.Node | None:
     text = _decode(_read(path), path)
+    if not (allow_empty or text.strip()):
+        raise ConfigError(f"{path}: it is empty, as after a failed write; to return to the defaults, write {{}} in it")
     if mistake := pasted_mistake(text):
         raise ConfigError(f"{path}:{mistake[0]}: {mistake[1]}")
     try:

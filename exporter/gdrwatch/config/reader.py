@@ -21,14 +21,16 @@ _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
 
 
-def read_config(path: str | None) -> Config:
+def read_config(path: str | None, *, allow_empty: bool = True) -> Config:
     """The validated file, or the defaults when there is none. Raises ConfigError."""
-    return Config() if path is None else read_sections(path, Config, {"findings": KINDS})
+    return Config() if path is None else read_sections(path, Config, {"findings": KINDS}, allow_empty=allow_empty)
 
 
-def read_sections(path: str, root: type[S], keys: Mapping[str, Collection[str]] | None = None) -> S:
+def read_sections(
+    path: str, root: type[S], keys: Mapping[str, Collection[str]] | None = None, *, allow_empty: bool = True
+) -> S:
     """`keys` lists what a plain mapping may hold, by its dotted name."""
-    node = load_document(path)
+    node = load_document(path, allow_empty=allow_empty)
     if node is None or node.tag == _NULL:
         return root()
     schema = inspect.type_info(root)

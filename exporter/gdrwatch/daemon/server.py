@@ -8,6 +8,8 @@ import signal
 import socket
 import time
 
+from msgspec.structs import replace
+
 from gdrwatch import __version__
 from gdrwatch.config.document import ConfigError
 from gdrwatch.config.schema import Config
@@ -98,8 +100,9 @@ class Daemon:
 
     def _reload(self) -> None:
         notify_reloading()
+        on_defaults = self._monitor.config == replace(self._options, config_file=None).config()
         try:
-            config = self._options.config()
+            config = self._options.config(allow_empty=on_defaults)
         except ConfigError as error:
             log.error("the configuration was not reloaded, and the old settings stay: %s", error)
             self._monitor.reload_ok = False

@@ -25,6 +25,8 @@ from gdrwatch.state.store import StateError, decode_history, read_records
 from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import ProcessTable
 
+INSTALLED_CONFIG = "/etc/gdrwatch/gdrwatch.yml"  # where the unit, the DaemonSet and the compose example keep it
+
 
 class NodeOptions(Struct, frozen=True, kw_only=True):
     """The flags that say which node to look at, and how."""
@@ -36,12 +38,20 @@ class NodeOptions(Struct, frozen=True, kw_only=True):
     nccl_libs: tuple[str, ...] = ()
     state_dir: str | None = None
 
-    def config(self) -> Config:
+    def config(self, *, allow_empty: bool = True) -> Config:
         """Raises ConfigError."""
-        config = read_config(self.config_file)
+        config = read_config(self.config_file, allow_empty=allow_empty)
         nccl = config.sources.nccl
         libraries = tuple(dict.fromkeys(map(os.path.abspath, self.nccl_libs + nccl.libraries)))
         return replace(config, sources=replace(config.sources, nccl=replace(nccl, libraries=libraries)))
+
+    def command_config(self, fs: HostFs) -> tuple[Config, tuple[str, ...]]:
+        """With notes. A command on a live node judges it as its daemon does, unless it is given another file."""
+        if self.config_file is not None or not fs.live or not os.path.isfile(INSTALLED_CONFIG):
+            return self.config(), ()
+        if not os.access(INSTALLED_CONFIG, os.R_OK):
+            return self.config(), (f"{INSTALLED_CONFIG} is closed to this user, so the default settings were used",)
+        return replace(self, config_file=INSTALLED_CONFIG).config(), ()
 
     def surroundings(self) -> Surroundings:
         """Raises SnapshotError."""
@@ -82,9 +92,9 @@ def now(snapshot: Marker | None = None) -> Moment:
 @contextlib.contextmanager
 def open_session(options: NodeOptions, surroundings: Surroundings | None = None) -> Iterator[Session]:
     """Call `session.hub.settle()` for the first facts. Raises ConfigError or SnapshotError."""
-    config = options.config()
     surroundings = surroundings or options.surroundings()
-    notes = list(snapshot_notes(surroundings.snapshot))
+    config, config_notes = options.command_config(surroundings.fs)
+    notes = [*snapshot_notes(surroundings.snapshot), *config_notes]
     records = snapshot_records(surroundings.snapshot)
     try:
         if folder := options.state_folder(surroundings.fs):
