@@ -89,6 +89,14 @@ def test_slurm_jobs_are_told_from_what_slurm_leaves_behind(bench, files, job):
     assert found is None if job is None else job in found
 
 
+def test_hidden_processes_may_be_slurms_unless_its_cgroups_say_otherwise(bench):
+    write_tree(bench.root, {"proc/self/stat": ""})
+    with pytest.raises(OSError, match="hidepid"):
+        slurm_job(bench.fs, bench.processes)
+    write_tree(bench.root, {"sys/fs/cgroup/system.slice/slurmstepd.scope/cgroup.procs": ""})
+    assert slurm_job(bench.fs, bench.processes) is None
+
+
 def test_a_slurm_job_or_unreadable_cgroups_keep_a_probe_from_starting(node):
     write_tree(node.root, SLURM_JOB)
     assert outcomes(node.probe("rdma")) == ["skipped:slurm_job"]

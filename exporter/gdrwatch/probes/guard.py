@@ -79,7 +79,7 @@ class IdleGuard:
         try:
             job = slurm_job(self._fs, self._processes)
         except OSError as error:
-            raise idle.unknown(f"Slurm's cgroups could not be read ({reason(error)})") from None
+            raise idle.unknown(f"Slurm's jobs could not be looked for ({reason(error)})") from None
         if job is not None:
             raise SkippedError("slurm_job", f"{job} is running")
         require_no_pod(self._fs, self._processes)

@@ -25,6 +25,8 @@ def slurm_job(fs: HostFs, processes: ProcessTable) -> str | None:
             return f"Slurm job {job.rpartition('/')[2].removeprefix('job_')}"
     # A scope keeps one slurmstepd for ever. With none, each is a job's, and Slurm may not use cgroups at all.
     if not scopes:
+        if hidden := processes.hidden():
+            raise OSError(hidden)
         for process in processes.current(max_age=0.1).values():
             if process.name == "slurmstepd" and process.state != "Z":
                 return f"a Slurm step (slurmstepd, pid {process.pid})"
