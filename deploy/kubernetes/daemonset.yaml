@@ -29,14 +29,6 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Kubelet makes the folder open to all, and whoever can read the state file can lock it.
-      initContainers:
-        - name: close-state
-          image: gdrwatch
-          command: [chmod, "700", /var/lib/gdrwatch]
-          securityContext: {privileged: true, runAsUser: 0}  # SELinux would refuse an ordinary container
-          volumeMounts:
-            - {name: state, mountPath: /var/lib/gdrwatch}
       containers:
         - name: gdrwatch
           image: gdrwatch

@@ -84,3 +84,13 @@ def test_a_full_disk_is_reported_at_once_and_caught_up_with_later(tmp_path):
         pytest.skip("this user may not mount a tmpfs in a namespace of its own")
     done = subprocess.run([*private, sys.executable, "-c", ON_A_FULL_DISK, tmp_path], capture_output=True, timeout=60)
     assert done.returncode == 0, done.stderr.decode()
+
+
+def test_other_users_cannot_open_the_file_to_lock_it(tmp_path):
+    store, path = StateStore(str(tmp_path)), tmp_path / "state.sqlite3"
+    store.open()
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.unlink()
+    store.save("record", 1)
+    assert store.flush(10)
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -77,14 +77,6 @@ def test_the_pod_sees_its_node_and_keeps_its_state_there(pod, container):
 
 
 @pytest.mark.real
-def test_the_state_is_closed_to_the_nodes_users(pod, container):
-    folder = flags(container["args"])["--state.dir"]
-    (first,) = pod["initContainers"]
-    assert (first["image"], first["command"]) == (container["image"], ["chmod", "700", folder])
-    assert first["volumeMounts"] == [mount for mount in container["volumeMounts"] if mount["mountPath"] == folder]
-
-
-@pytest.mark.real
 def test_the_pod_takes_nothing_from_jobs_or_dcgm_exporter(built, pod, container, config_file):
     assert {kind: set(amounts) for kind, amounts in container["resources"].items()} == {
         "requests": {"cpu", "memory"},

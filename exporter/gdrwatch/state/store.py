@@ -75,7 +75,6 @@ class StateStore:
             return {}
         path = os.path.join(self._folder, FILE_NAME)
         try:
-            os.makedirs(self._folder, exist_ok=True)
             self._records = _open_or_set_aside(path)
         except StateError as error:
             self._report(error)
@@ -134,7 +133,15 @@ class StateStore:
         self.problem = problem
 
 
+def _create(path: str) -> None:
+    """Closed to others, because whoever can read an SQLite file can lock it against every write."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+
+
 def _open_or_set_aside(path: str) -> dict[str, bytes]:
+    _create(path)
     try:
         # Opened for writing, so that a write cut short by a crash is rolled back.
         with contextlib.closing(sqlite3.connect(path, timeout=2)) as database:
@@ -186,7 +193,7 @@ def _version(database: sqlite3.Connection, path: str) -> int:
 
 def _write(path: str, records: Mapping[str, bytes], names: Iterable[str]) -> None:
     """Writes the named records, or all of them if the file is new."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    _create(path)
     with contextlib.closing(sqlite3.connect(path, timeout=5)) as database, database:
         database.execute("BEGIN IMMEDIATE")
         if _version(database, path) == 0:
