@@ -1,15 +1,16 @@
 """The Fabric dashboard."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from grafana.generate import scales
 from grafana.generate.frame import dashboard, leaf_variable
-from grafana.generate.panels import Panel, graph, listing, matrix
-from grafana.generate.queries import FLEET, ROWS, by_rail, by_severity, worst_nodes
+from grafana.generate.panels import Panel, graph, listing, matrix, ranked_matrix
+from grafana.generate.queries import FLEET, ROWS, by_rail, by_severity, rail_ratios, worst_nodes
 
-_RATIO = by_rail(f'gdrwatch_probe_bandwidth_ratio{{{FLEET}, device!=""}}')
+_RATIO = rail_ratios()
 _BUSIEST = 20
 _PAIRS = 400
 
@@ -17,16 +18,16 @@ _PAIRS = 400
 def _bandwidth() -> Iterator[Panel]:
     # NaN gives a port that was never probed its grey cell; min() passes over it, and bottomk() ranks it last.
     unprobed = by_rail(f"NaN * gdrwatch_rdma_state_id{{{FLEET}}}")
-    yield matrix(
+    yield ranked_matrix(
         "By node and rail",
-        f"Each port's worst recent probe, as a share of the expected rate, on the {ROWS} slowest nodes.",
+        f"Each port's worst recent probe, as a share of the expected rate, on the {ROWS} slowest nodes. Down reads 0.",
         worst_nodes(f"min by (instance, rail) ({_RATIO} or {unprobed})"),
         "instance",
         "rail",
         scales.OF_EXPECTED,
         24,
     ).height(12)
-    yield matrix(
+    yield ranked_matrix(
         "By leaf and rail",
         "The median over the nodes that share a leaf label.",
         f'quantile by (leaf, rail) (0.5, label_replace({_RATIO}, "leaf", "no label", "leaf", ""))',
@@ -39,7 +40,7 @@ def _bandwidth() -> Iterator[Panel]:
         "All ports",
         "Probes as a share of the expected rate.",
         spread | {"median": f"quantile(0.5, {_RATIO})"},
-        scales.OF_EXPECTED,
+        replace(scales.OF_EXPECTED, lines=scales.WORST),
     )
 
 

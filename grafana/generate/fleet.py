@@ -7,11 +7,18 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from grafana.generate import scales
 from grafana.generate.frame import dashboard, leaf_variable
-from grafana.generate.panels import Panel, graph, listing, matrix, number
-from grafana.generate.queries import FLEET, ROWS, by_rail, by_severity, none_if_seen, verdicts, worst_nodes
+from grafana.generate.panels import Panel, graph, listing, number, ranked_matrix
+from grafana.generate.queries import FLEET, ROWS, by_rail, by_severity, none_if_seen, rail_ratios, verdicts, worst_nodes
 
 _DAEMONS = f"gdrwatch_build_info{{{FLEET}}}"
 _UNSEEN = f"up{{{FLEET}}} unless on (job, cluster, instance) {_DAEMONS}"
+_OUTCOMES = {
+    "ok": scales.GOOD,
+    "slow": scales.BAD,
+    "broken": scales.POOR,
+    "unsupported": scales.PLAIN,
+    "skipped": scales.UNKNOWN,
+}
 
 
 def _nodes(series: str) -> str:
@@ -61,7 +68,7 @@ def _wrong_now() -> Iterator[Panel]:
 def _gdr() -> Iterator[Panel]:
     unjudged = f'label_replace(0.5 * {_DAEMONS}, "nccl_version", "none seen", "", "")'
     each = f"min by (instance, nccl_version) (({verdicts(FLEET)}) or on (instance) {unjudged})"
-    yield matrix(
+    yield ranked_matrix(
         "GDR by node and NCCL version",
         f"The {ROWS} worst nodes. Off includes partial. A dash means that the node has no such library.",
         worst_nodes(each),
@@ -74,16 +81,15 @@ def _gdr() -> Iterator[Panel]:
         "Nodes by NCCL version and verdict",
         "A node counts once for each version that it has.",
         {f"{{{{nccl_version}}}} {name}": f"count by (nccl_version) ({each} == {n})" for name, n in states.items()},
-        scales.COUNT,
+        scales.Scale(lines={"on": scales.GOOD, "off": scales.BAD, "unknown": scales.UNKNOWN}),
     )
 
 
 def _rails() -> Iterator[Panel]:
-    ratio = by_rail(f'gdrwatch_probe_bandwidth_ratio{{{FLEET}, device!=""}}')
     yield listing(
         "Slowest in probes",
-        "The latest probe, as a share of the expected rate. Ports that were never probed are not here.",
-        f"bottomk({ROWS}, min by (instance, rail) ({ratio}))",
+        "The latest probe, as a share of the expected rate. Down reads 0. Ports that were never probed are not here.",
+        f"bottomk({ROWS}, min by (instance, rail) ({rail_ratios()}))",
         "instance rail",
         "of expected",
         scales.OF_EXPECTED,
@@ -140,16 +146,17 @@ def _sshd() -> Iterator[Panel]:
         scales.OF_LIMIT,
     )
     series = {"worst": f"max({pressure})", "median": f"quantile(0.5, {pressure})"}
-    yield graph("sshd pressure", description, series, scales.OF_LIMIT)
+    yield graph("sshd pressure", description, series, replace(scales.OF_LIMIT, lines=scales.WORST))
 
 
 def _freshness() -> Iterator[Panel]:
-    last = f"max by (instance) (gdrwatch_probe_last_success_timestamp_seconds{{{FLEET}}})"
+    # NCCL's probes on one node judge no bandwidth, so they must not make a node look measured.
+    last = f'max by (instance) (gdrwatch_probe_last_success_timestamp_seconds{{{FLEET}, probe=~"rdma_.+"}})'
     never = f"group by (instance) ({_DAEMONS}) unless {last}"
     yield listing(
         "Longest since a probe",
-        "Probes wait for an idle node, so a busy one may go long without. Its bandwidth is then not known.",
-        f"topk({ROWS}, clamp_min(time() - {last}, 0)) or topk({ROWS}, -({never}))",
+        "RDMA probes wait for an idle node, so a busy one may go long without. Its bandwidth is then not known.",
+        f"topk({ROWS}, clamp_min(time() - {last}, 0)) or topk({ROWS}, {scales.NEVER} * ({never}))",
         "instance",
         "age",
         scales.PROBE_AGE,
@@ -158,7 +165,7 @@ def _freshness() -> Iterator[Panel]:
         "Probes in the last hour",
         "Skipped means busy, and unsupported means that something must be installed. Only slow is a slow link.",
         {"{{outcome}}": f"sum by (outcome) (increase(gdrwatch_probe_runs_total{{{FLEET}}}[1h]))"},
-        scales.COUNT,
+        scales.Scale(lines=_OUTCOMES),
     ).interval("5m")
 
 

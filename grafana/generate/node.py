@@ -12,7 +12,7 @@ from grafana.generate.path import gpu_to_wire
 from grafana.generate.queries import NODE, by_severity, none_if_seen, verdicts
 
 _RAIL = "{{device}}/{{port}}"
-_PROBE = "{{probe}} {{device}} {{memory}} {{library}}"
+_PROBE = "{{probe}} {{device}} {{port}} {{memory}} {{direction}} {{library}}"
 
 
 def _rate(counter: str) -> str:
@@ -21,10 +21,12 @@ def _rate(counter: str) -> str:
 
 def _now() -> Iterator[Panel]:
     answers = f"group(gdrwatch_build_info{{{NODE}}}) or 0 * group(up{{{NODE}}})"
-    yield number("Daemon", "Whether gdrwatch answers.", answers, scales.yes_or_no("up", "down"))
+    yield number("Daemon", "Whether gdrwatch answers.", answers, scales.yes_or_no("up", "down"), 3)
     for severity, scale in (("critical", scales.FAULTS), ("warning", scales.WARNINGS)):
         count = none_if_seen(f'count(gdrwatch_finding{{{NODE}, severity="{severity}"}})', NODE)
-        yield number(severity.title(), "Findings that hold now.", count, scale)
+        yield number(severity.title(), "Findings that hold now.", count, scale, 3)
+    failing = none_if_seen(f"count(gdrwatch_source_up{{{NODE}}} == 0)", NODE)
+    yield number("Sources failing", "No finding can come from what cannot be read.", failing, scales.WARNINGS, 3)
     yield number(
         "Paging",
         "A silence, or the grace after boot, keeps the node from paging.",
@@ -36,7 +38,8 @@ def _now() -> Iterator[Panel]:
         "GDR on this host",
         "Whether any NCCL version can get GPUDirect RDMA here. Unknown while only DMA-BUF might give it.",
         f"max(gdrwatch_gdr_host_capable{{{NODE}}})",
-        scales.yes_or_no("possible", "impossible"),
+        # Not green: the job's own NCCL may still go without.
+        scales.Scale(words={"1": ("possible", scales.PLAIN), "0": ("impossible", scales.BAD)}),
     )
     yield listing(
         "Findings",
@@ -108,7 +111,8 @@ def _probes() -> Iterator[Panel]:
         scales.BITS,
         8,
     )
-    yield graph("Against the ceiling", "As a share of the expected rate.", {_PROBE: ratio}, scales.OF_EXPECTED, 8)
+    description = "As a share of the expected rate. NCCL stays well under its ceiling, and is not judged by it."
+    yield graph("Against the ceiling", description, {_PROBE: ratio}, scales.OF_EXPECTED, 8)
     yield graph(
         "Against its own past",
         "As a share of the median of the week up to the end of this graph.",
@@ -134,11 +138,21 @@ def _sshd() -> Iterator[Panel]:
 
 
 def _sources() -> Iterator[Panel]:
+    state = f"gdrwatch_source_up{{{NODE}}} * (1 + gdrwatch_source_present{{{NODE}}})"
+    partial = f"1.5 * (gdrwatch_source_up{{{NODE}}} == 1 and gdrwatch_source_gaps{{{NODE}}} > 0)"
+    off = f"(gdrwatch_source_enabled{{{NODE}}} == 0) - 1"
+    words = {
+        "2": ("ok", scales.GOOD),
+        "1.5": ("partial", scales.UNKNOWN),
+        "1": ("absent", scales.PLAIN),
+        "0": ("failing", scales.BAD),
+        "-1": ("switched off", scales.UNKNOWN),
+    }
     yield timeline(
         "Sources",
-        "Absent means that there is no such hardware or software. Failing means that it could not be read.",
-        {"{{source}}": f"gdrwatch_source_up{{{NODE}}} * (1 + gdrwatch_source_present{{{NODE}}})"},
-        scales.Scale(words={"2": ("ok", scales.GOOD), "1": ("absent", scales.PLAIN), "0": ("failing", scales.BAD)}),
+        "Absent means that there is no such hardware or software. The status page says what a partial one cannot see.",
+        {"{{source}}": f"{partial} or {state} or {off}"},
+        scales.Scale(words=words),
         24,
     )
 

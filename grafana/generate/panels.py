@@ -1,4 +1,4 @@
-"""The five kinds of panel. Widths are in Grafana's 24 columns, and each line of panels should fill them."""
+"""The kinds of panel. Widths are in Grafana's 24 columns, and each line of panels should fill them."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -21,6 +21,7 @@ _NODE_LINK = {
     "url": "/d/gdrwatch-node?var-instance=${__value.raw}&${datasource:queryparam}&${job:queryparam}"
     "&${cluster:queryparam}&${__url_time_range}",
 }
+_MIN_COLUMN = 70  # pixels; Grafana's 150 pushes a narrow table's values out of sight
 _COLOURED = DynamicConfigValue("custom.cellOptions", {"type": "color-background", "mode": "basic"})
 
 
@@ -51,12 +52,17 @@ def number(title: str, description: str, expression: str, scale: Scale, width: i
 
 
 def graph(title: str, description: str, series: Mapping[str, str], scale: Scale, width: int = 12) -> timeseries.Panel:
-    """`series` maps each legend to its query."""
+    """`series` maps each legend to its query. A legend that ends in one of the scale's `lines` has that colour."""
     legend = common.VizLegendOptions().show_legend(True).display_mode(options.LegendDisplayMode.LIST)
     lines = options.GraphThresholdsStyleMode.DASHED if scale.steps else options.GraphThresholdsStyleMode.OFF
+    panel = _over_time(_described(timeseries.Panel(), title, description, scale, width, 8), series)
+    for word, colour in scale.lines.items():
+        fixed = DynamicConfigValue("color", {"mode": "fixed", "fixedColor": colour})
+        panel = panel.override_by_regexp(f"(.* )?{word}", [fixed])
+    if scale.unit == "percentunit":
+        panel = panel.axis_soft_max(max(scale.steps, default=1))  # or a line at 0 gets an axis up to 10,000%
     return (
-        _over_time(_described(timeseries.Panel(), title, description, scale, width, 8), series)
-        .color_scheme(FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
+        panel.color_scheme(FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
         .legend(legend.placement(options.LegendPlacement.BOTTOM))
         .thresholds_style(common.GraphThresholdsStyleConfig().mode(lines))
         .span_nulls(False)
@@ -85,6 +91,7 @@ def _table(title: str, description: str, expression: str, scale: Scale, width: i
         .mappings([])
         .with_target(_query(expression).instant().format(PromQueryFormat.TABLE))
         .filterable(True)
+        .min_width(_MIN_COLUMN)
         .override_by_field_type("number", [*shown, _COLOURED] if scale.steps or scale.words else shown)
         .override_by_regexp("instance.*", [DynamicConfigValue("links", [_NODE_LINK])])
     )
@@ -111,7 +118,22 @@ def matrix(
     title: str, description: str, expression: str, rows: str, columns: str, scale: Scale, width: int = 12
 ) -> table.Panel:
     """One label down and another across. The query must give at most one series for each pair."""
+    return _pivoted(_table(title, description, expression, scale, width), rows, columns)
+
+
+def ranked_matrix(
+    title: str, description: str, expression: str, rows: str, columns: str, scale: Scale, width: int = 12
+) -> table.Panel:
+    """A matrix with the lowest row on top, and its columns in order after one that holds each row's lowest value."""
+    # Grafana orders rows and columns as it first meets them, and its sort keeps the query's order within a column.
+    worst = f'label_replace(min by ({rows}) ({expression}), "{columns}", "(worst)", "", "")'
+    by_column = DataTransformerConfig("sortBy", options={"sort": [{"field": columns}]})
+    panel = _table(title, description, f"sort(({expression}) or {worst})", scale, width)
+    return _pivoted(panel.with_transformation(by_column), rows, columns)
+
+
+def _pivoted(panel: table.Panel, rows: str, columns: str) -> table.Panel:
     grouping = {"rowField": rows, "columnField": columns, "valueField": "Value", "emptyValue": "null"}
-    return _table(title, description, expression, scale, width).with_transformation(
-        DataTransformerConfig("groupingToMatrix", options=grouping)
-    )
+    heading = [DynamicConfigValue("displayName", rows), DynamicConfigValue("custom.minWidth", 2 * _MIN_COLUMN)]
+    panel = panel.with_transformation(DataTransformerConfig("groupingToMatrix", options=grouping))
+    return panel.override_by_field_type("string", heading)

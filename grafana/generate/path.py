@@ -6,7 +6,8 @@ from grafana.generate import scales
 from grafana.generate.panels import Panel, graph, listing, timeline
 from grafana.generate.queries import NODE
 
-_NAMED = f"* on (instance, address) group_left (device) gdrwatch_pcie_device_info{{{NODE}}}"
+# Several RDMA devices may share one address.
+_NAMED = f"* on (job, cluster, instance, address) group_right () gdrwatch_pcie_device_info{{{NODE}}}"
 
 
 def gpu_to_wire() -> Iterator[Panel]:

@@ -26,6 +26,13 @@ def by_rail(expression: str) -> str:
     return f'label_join({expression}, "rail", "/", "device", "port")'
 
 
+def rail_ratios() -> str:
+    """Each probe's share of the expected rate. A port that has gone down reads 0, whatever it last measured."""
+    down = f"on (job, cluster, instance, device, port) gdrwatch_rdma_state_id{{{FLEET}}} != 4"
+    lost = f"0 * gdrwatch_rdma_best_rate_bytes_per_second{{{FLEET}}} and {down}"
+    return by_rail(f'(gdrwatch_probe_bandwidth_ratio{{{FLEET}, device!=""}} unless {down}) or ({lost})')
+
+
 def worst_nodes(expression: str) -> str:
     """Every series of the nodes that have the lowest values."""
     return f"({expression}) and on (instance) bottomk({ROWS}, min by (instance) ({expression}))"

@@ -17,6 +17,7 @@ class Scale:
     words: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a value's text and colour
     missing: str | None = "unknown"  # None where a gap means that there was nothing to show
     low_is_bad: bool = False
+    lines: Mapping[str, str] = field(default_factory=dict)  # by a legend's last word; the first line is else green
 
     def thresholds(self) -> ThresholdsConfig:
         steps = [dashboard.Threshold(value, colour) for value, colour in self.steps.items()]
@@ -40,6 +41,8 @@ def yes_or_no(yes: str, no: str, bad: str = BAD) -> Scale:
     return Scale(words={"1": (yes, GOOD), "0": (no, bad)}, low_is_bad=True)
 
 
+WORST = {"worst": "purple"}  # a colour that is no verdict
+
 COUNT = Scale()
 FAULTS = Scale(colour=GOOD, steps={1: BAD})
 WARNINGS = Scale(colour=GOOD, steps={1: POOR})
@@ -53,4 +56,5 @@ OF_EXPECTED = Scale("percentunit", BAD, {0.7: POOR, 0.9: GOOD}, low_is_bad=True)
 OF_LIMIT = Scale("percentunit", GOOD, {0.8: POOR, 1: BAD})
 DROP_CHANCE = Scale("percentunit", GOOD, {0.01: BAD})
 PAUSED = Scale("percentunit", GOOD, {0.05: POOR, 0.2: BAD})
-PROBE_AGE = Scale("dtdurations", GOOD, {86400: POOR, 7 * 86400: BAD}, words={"-1": ("never", UNKNOWN)})
+NEVER = 10**10  # an age that sorts before every real one
+PROBE_AGE = Scale("dtdurations", GOOD, {86400: POOR, 7 * 86400: BAD}, words={str(NEVER): ("never", UNKNOWN)})

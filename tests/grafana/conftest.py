@@ -29,7 +29,7 @@ if "serve" in sys.orig_argv:
     EthtoolSource.read = lambda self, facts: Sample(EthtoolFacts((paused,)))
 """
 QUICK = {
-    "sources": {"rdma": {"interval": 0.5}},
+    "sources": {"rdma": {"interval": 0.5}, "logs": {"enabled": False}},
     "alerting": {"boot_grace": 0},
     "links": {"boot_grace": 0},
     "findings": {"gdr_disabled": {"hold": 0}, "rdma_port_down": {"hold": 0}, "sshd_pressure": {"hold": 0}},

@@ -9,6 +9,7 @@ from tests.grafana.boards import BOARDS, panels
 from tests.support.components import PROJECT
 
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
+UNFILTERED = re.compile(r"\bgdrwatch[_:][\w:]++(?!{)")
 
 
 @pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # older Grafanas read only the classic schema
@@ -38,7 +39,29 @@ def test_every_query_follows_the_variables(board):
         for target in panel["targets"]:
             assert panel["datasource"]["uid"] == target["datasource"]["uid"] == "${datasource}"
             assert set(re.findall(r"\$([a-z]+)", target["expr"])) == names - {"datasource"}, panel["title"]
-            assert not re.findall(r"\bgdrwatch[_:][\w:]+\b(?![{:])", target["expr"]), panel["title"]
+            assert not UNFILTERED.findall(target["expr"]), panel["title"]
+
+
+@pytest.mark.parametrize("name", ["gdrwatch_finding", "gdrwatch:fault:node"])
+def test_a_series_without_a_selector_is_noticed(name):
+    assert UNFILTERED.findall(f'{name}{{job="a"}} or {name}') == [name]
+
+
+@each_board
+def test_a_share_that_stays_at_zero_has_a_sensible_axis(board):
+    for panel in panels(board):
+        defaults = panel["fieldConfig"]["defaults"]
+        if panel["type"] == "timeseries" and defaults["unit"] == "percentunit":
+            assert 0 < defaults["custom"]["axisSoftMax"] <= 1, panel["title"]
+
+
+@each_board
+def test_a_lists_columns_fit_a_laptops_screen(board):
+    for panel in panels(board):
+        first = panel.get("transformations", [{}])[0]
+        if first.get("id") == "filterFieldsByName":
+            needed = len(first["options"]["include"]["names"]) * panel["fieldConfig"]["defaults"]["custom"]["minWidth"]
+            assert needed <= 1000 * panel["gridPos"]["w"] / 24, panel["title"]
 
 
 @each_board

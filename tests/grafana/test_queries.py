@@ -36,8 +36,8 @@ def labels_used(panel, target):
     for transformation in panel.get("transformations", ()):
         options = transformation["options"]
         used |= {*options.get("include", {}).get("names", ()), options.get("rowField"), options.get("columnField")}
-    # Only NCCL's probes have a library, and this fleet runs none.
-    return used - {None, "Value", "library"}
+    # Only NCCL's probes have a library, and only a peer's a direction. This fleet runs neither.
+    return used - {None, "Value", "library", "direction"}
 
 
 @pytest.mark.parametrize("name", BOARDS)
@@ -67,8 +67,10 @@ def test_every_variable_offers_values(fleet, name):
 def test_the_fleet_shows_its_faults(fleet):
     assert [shown(fleet, "fleet", title)[()] for title in ("Nodes watched", "Not answering", "Critical")] == [2, 1, 1]
     assert shown(fleet, "fleet", "GDR by node and NCCL version", "instance", "nccl_version") == {
+        (fleet.faulty, "(worst)"): 0,
         (fleet.faulty, "2.21.5"): 0,
         (fleet.faulty, "2.27.7"): 1,
+        (fleet.unproved, "(worst)"): 0.5,
         (fleet.unproved, "2.21.5"): 0.5,
         (fleet.unproved, "2.27.7"): 1,
     }
@@ -77,7 +79,11 @@ def test_the_fleet_shows_its_faults(fleet):
 
 
 def test_what_was_not_measured_is_not_shown_as_healthy(fleet):
-    assert shown(fleet, "fleet", "Longest since a probe", "instance")[(fleet.unproved,)] == -1
+    ages = shown(fleet, "fleet", "Longest since a probe", "instance")
+    assert ages[(fleet.unproved,)] > ages[(fleet.faulty,)]
+    assert f"'{ages[(fleet.unproved,)]:.0f}'" in str(
+        panel_named("gdrwatch-fleet", "Longest since a probe")["fieldConfig"]
+    )
     ports = shown(fleet, "fabric", "By node and rail", "instance", "rail")
     assert ports[fleet.faulty, "mlx5_0/1"] > 0.9
     assert math.isnan(ports[fleet.unproved, "mlx5_0/1"])
@@ -85,6 +91,28 @@ def test_what_was_not_measured_is_not_shown_as_healthy(fleet):
     assert shown(fleet, "node", "Critical", instance=fleet.dead) == {}
     assert shown(fleet, "node", "Daemon", instance=fleet.dead) == {(): 0}
     assert shown(fleet, "fleet", "Critical", cluster="") == {}
+
+
+def test_a_port_that_went_down_does_not_keep_its_last_good_probe(fleet):
+    for board, title in (("fabric", "By node and rail"), ("fleet", "Slowest in probes")):
+        assert shown(fleet, board, title, "instance", "rail")[fleet.faulty, "mlx5_1/1"] == 0
+
+
+def test_a_matrix_of_nodes_begins_with_the_worst(fleet):
+    for board, title, across in (
+        ("fleet", "GDR by node and NCCL version", "nccl_version"),
+        ("fabric", "By node and rail", "rail"),
+    ):
+        cells = shown(fleet, board, title, "instance", across)
+        assert [node for node, column in cells if column == "(worst)"] == [fleet.faulty, fleet.unproved]
+
+
+def test_a_source_that_is_off_or_sees_only_a_part_is_not_ok(fleet):
+    query = interpolated(panel_named("gdrwatch-node", "Sources")["targets"][0]["expr"], chosen(fleet))
+    states = {series["metric"]["source"]: series["value"][1] for series in fleet.prometheus.query(query)}
+    gaps = fleet.prometheus.query(f'gdrwatch_source_gaps{{instance="{fleet.faulty}"}} > 0')
+    assert {source for source in states if states[source] == "1.5"} == {one["metric"]["source"] for one in gaps}
+    assert (states["logs"], states["peermem"]) == ("-1", "2")
 
 
 def test_the_cross_node_rules_read_real_series(fleet):
