@@ -51,7 +51,6 @@ VERDICT = Scale(words={"1": ("on", GOOD), "0.5": ("unknown", UNKNOWN), "0": ("of
 PORT_STATE = Scale(words={"1": ("down", BAD), "2": ("init", POOR), "3": ("armed", POOR), "4": ("active", GOOD)})
 BITS = Scale("bps")
 PER_SECOND = Scale("cps")
-SHARE = Scale("percentunit")
 OF_EXPECTED = Scale("percentunit", BAD, {0.7: POOR, 0.9: GOOD}, low_is_bad=True)
 OF_LIMIT = Scale("percentunit", GOOD, {0.8: POOR, 1: BAD})
 DROP_CHANCE = Scale("percentunit", GOOD, {0.01: BAD})
