@@ -15,9 +15,9 @@ from gdrwatch.model.fabric import (
     Transfer,
 )
 from gdrwatch.model.history import History
-from gdrwatch.model.probes import BYTES_PER_GIGABIT as GBPS
 from gdrwatch.model.probes import Outcome
 from gdrwatch.model.rdma import ACTIVE, RDMA, Device, Port, RdmaFacts
+from gdrwatch.model.rdma import BYTES_PER_GIGABIT as GBPS
 from gdrwatch.outputs.exposition import Exposition, Format
 from gdrwatch.outputs.metrics import fabric, probes
 from tests.support.facts import context_of
