@@ -11,6 +11,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from tests.support.components import program
 from tests.support.daemon import fetch, gdrwatch, running_daemon, samples, value
 from tests.support.holders import small_library
+from tests.support.layouts import eight_rails
 from tests.support.nodes import NV_MEM, incident_node, rdma_port, write_tree
 from tests.support.waiting import eventually
 
@@ -151,6 +152,13 @@ def test_a_file_emptied_by_a_failed_write_is_not_reloaded(tmp_path):
         reload("{}\n", "was reloaded")
         eventually(lambda: daemon.value("gdrwatch_source_enabled", source="rdma") == 1)
         reload("", "was reloaded")  # the unit starts with an empty file, and nothing is lost
+
+
+def test_a_source_that_needs_anothers_answer_does_not_wait_a_whole_interval_for_it(tmp_path):
+    node = eight_rails(tmp_path / "node")
+    config = {"sources": {"topology": {"interval": 3600}}}
+    with running_daemon(tmp_path, "--path.rootfs", node.root, config=config) as daemon:
+        eventually(lambda: samples(daemon.metrics(), "gdrwatch_pcie_acs_redirect"), what=daemon.log)
 
 
 def test_an_empty_machine_says_what_it_cannot_see(tmp_path):

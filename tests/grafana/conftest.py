@@ -95,6 +95,7 @@ def fleet(tmp_path_factory):
         prometheus = stack.enter_context(shipped_prometheus(folder / "prometheus", targets))
         for settled in (
             "count(count_over_time(up[1m]) > 2) == 3",
+            "count(count by (instance) (gdrwatch_pcie_acs_redirect)) == 2",
             'count_over_time(gdrwatch_finding{id="rdma_port_down"}[1m]) > 2',
         ):
             eventually(lambda settled=settled: prometheus.query(settled), 60, settled)

@@ -6,6 +6,7 @@ import gc
 import logging
 import signal
 import socket
+import threading
 import time
 
 from msgspec.structs import replace
@@ -75,6 +76,8 @@ class Daemon:
         loop.add_signal_handler(signal.SIGHUP, self._reload)
         self._pauses.start()
         self._apply(self._config)
+        # A source that uses another's answer read too early for it, and would be partly blind for a whole interval.
+        threading.Thread(target=self._hub.settle, name="settling", daemon=True).start()
         self._monitor.start()
         self._control.start()
         self._pauses.refresh()  # for a pause that came while there was no socket yet

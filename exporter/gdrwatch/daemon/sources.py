@@ -41,7 +41,7 @@ class SourceSpec(Struct, frozen=True):
     topic: Topic[Any]
     build: Callable[[Any, Surroundings], Source[Any]]
     live: bool = False  # a snapshot holds its facts, rather than the files behind them
-    uses_others: bool = False  # `check` reads it again once those before it have answered
+    uses_others: bool = False  # at the start it is read again, once those before it have answered
 
 
 SOURCES = (
