@@ -8,6 +8,7 @@ from gdrwatch.cli.options import json_option, node_options
 from gdrwatch.config.fabric_fleet import BaselineConfig
 from gdrwatch.daemon.amending import amend
 from gdrwatch.daemon.session import NodeOptions, snapshot_records
+from gdrwatch.daemon.sources import Surroundings
 from gdrwatch.diagnosis.fabric.baselines import floor
 from gdrwatch.diagnosis.fabric.resetting import RESET_BASELINE, ResetRequest, chosen_tracks
 from gdrwatch.diagnosis.probes_rates import gbps_text
@@ -49,18 +50,18 @@ def baseline(options: NodeOptions, ports: tuple[str, ...], reset: bool, as_json:
     if reset:
         click.echo(plain(amend(options, RESET_BASELINE, ResetRequest(ports)), _MAX_MESSAGE))
         return
-    config, notes = options.command_config(options.surroundings().fs)
+    surroundings = options.surroundings()
+    config, notes = options.command_config(surroundings.fs)
     for note in notes:
         click.echo(note, err=True)
-    rows = list(_rows(chosen_tracks(_history(options), ports).values(), config.fabric.baseline))
+    rows = list(_rows(chosen_tracks(_history(options, surroundings), ports).values(), config.fabric.baseline))
     if as_json:
         click.echo(encode_document(baselines=rows), nl=False)
     else:
         click.echo(_table(rows) if rows else "No port has been probed with a peer yet.")
 
 
-def _history(options: NodeOptions) -> FabricHistory:
-    surroundings = options.surroundings()
+def _history(options: NodeOptions, surroundings: Surroundings) -> FabricHistory:
     folder = options.state_folder(surroundings.fs)
     if folder is None and surroundings.snapshot is None:
         raise CommandError("there is no state folder; pass the daemon's --state.dir")
