@@ -1,3 +1,7 @@
+import zlib
+from types import SimpleNamespace
+from unittest.mock import Mock
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,3 +28,17 @@ def test_text_that_is_reused_is_what_a_fresh_start_gives(readings):
         for exposition in (running, fresh):
             exposition.update(report)
         assert [running.body(form, False) for form in Format] == [fresh.body(form, False) for form in Format]
+
+
+def test_a_form_is_kept_ready_only_while_someone_asks_for_it(monkeypatch):
+    clock, packer = SimpleNamespace(monotonic=lambda: now), Mock(wraps=zlib)
+    monkeypatch.setattr("gdrwatch.outputs.exposition.time", clock)
+    monkeypatch.setattr("gdrwatch.outputs.exposition.zlib", packer)
+    exposition = Exposition([Collector(lambda _: now, lambda _: [gauge("level", "A level.", [({}, now)])])])
+    report, now = Report(facts=Facts({}), history=History()), 1000
+    exposition.body(Format.TEXT, True)
+    for now, prepared in ((1060, 1), (1120, 0)):  # noqa: B007
+        packer.reset_mock()
+        exposition.update(report)
+        assert packer.compressobj.call_count == prepared
+    assert b"level 1120.0" in zlib.decompress(exposition.body(Format.TEXT, True), wbits=31)

@@ -1,6 +1,7 @@
 """The body of /metrics, rendered and compressed ahead of the scrape."""
 
 import logging
+import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _END = b"# EOF\n"
 _GZIP_WINDOW = 31
+_WANTED_FOR = 75.0  # a little over the minute at which Prometheus scrapes by default
 _number: Callable[[float], str] = floatToGoString
 
 
@@ -28,14 +30,16 @@ class Format(Enum):
 class _Part:
     """One collector's families, and their text in each format that was asked for."""
 
-    def __init__(self, inputs: object, families: Iterable[Metric], before: "_Part | None" = None) -> None:
+    def __init__(self, inputs: object, families: Iterable[Metric]) -> None:
         self.inputs = inputs
         self._families = [family for family in families if family.samples]
         self._series = [(sample.name, sample.labels) for family in self._families for sample in family.samples]
-        # Mostly only the values have moved, and escaping the same labels again is what costs.
-        same = before is not None and before._series == self._series
-        earlier = dict(before._texts) if before and same else {}
-        self._texts: dict[Format, bytes] = {form: self._with_own_values(text) for form, text in earlier.items()}
+        self._texts: dict[Format, bytes] = {}
+
+    def reuse_labels(self, before: "_Part", forms: Iterable[Format]) -> None:
+        """Mostly only the values have moved, and escaping the same labels again is what costs."""
+        if before._series == self._series:
+            self._texts = {form: self._with_own_values(before._texts[form]) for form in forms if form in before._texts}
 
     def _with_own_values(self, text: bytes) -> bytes:
         values = (_number(sample.value).encode() for family in self._families for sample in family.samples)
@@ -72,33 +76,40 @@ class _Page:
 
 
 class Exposition:
-    """One thread updates it, and any may read it. Only the forms that clients have asked for are kept ready."""
+    """One thread updates it, and any may read it. Only the forms that clients asked for lately are kept ready."""
 
     def __init__(self, collectors: Sequence[Collector]) -> None:
         self._collectors = collectors
         self._page = _Page([_Part(object(), ()) for _ in collectors])
         self._report: Report | None = None
-        self._wanted: frozenset[tuple[Format, bool]] = frozenset()
+        self._wanted_until = {(form, compressed): 0.0 for form in Format for compressed in (False, True)}
         self._failing: set[Collector] = set()
 
     def update(self, report: Report) -> None:
-        page = _Page([self._part(*pair, report) for pair in zip(self._collectors, self._page.parts, strict=True)])
-        for form, compressed in self._wanted:
+        now = time.monotonic()
+        wanted = [key for key, until in self._wanted_until.items() if now < until]
+        forms = {form for form, _ in wanted}
+        pairs = zip(self._collectors, self._page.parts, strict=True)
+        page = _Page([self._part(collector, before, report, forms) for collector, before in pairs])
+        for form, compressed in wanted:
             page.body(form, compressed)
         self._page, self._report = page, report
 
     def body(self, form: Format, compressed: bool) -> bytes:
-        if (form, compressed) not in self._wanted:
-            self._wanted |= {(form, compressed)}
+        self._wanted_until[form, compressed] = time.monotonic() + _WANTED_FOR
         return self._page.body(form, compressed)
 
-    def _part(self, collector: Collector, before: _Part, report: Report) -> _Part:
+    def _part(self, collector: Collector, before: _Part, report: Report, forms: Iterable[Format]) -> _Part:
         topic, last = collector.topic, self._report
         if topic and last and report.facts.reading(topic).value is last.facts.reading(topic).value:
             return before
         try:
             inputs = collector.inputs(report)
-            return before if inputs == before.inputs else _Part(inputs, collector.collect(report), before)
+            if inputs == before.inputs:
+                return before
+            part = _Part(inputs, collector.collect(report))
+            part.reuse_labels(before, forms)
+            return part
         except Exception:
             if collector not in self._failing:
                 self._failing.add(collector)
