@@ -6,6 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 _WEEK = 7 * 24 * 3600
+# Seconds between most sources' readings. Each beat costs CPU, and each scrape, 15 s apart, should find a new one.
+BEAT = 12.0
 
 # Seconds. The file may also say `500ms`, `10s`, `5m`, `1h30m` or `2d`.
 Interval = Annotated[float, Meta(ge=0.01, le=_WEEK, extra={"duration": True})]
@@ -43,7 +45,7 @@ class Section(Struct, frozen=True, kw_only=True):
 class SourceSection(Section, frozen=True, kw_only=True):
     enabled: bool = True
     """Whether to read this source at all."""
-    interval: Interval = 10.0
+    interval: Interval = BEAT
     """Time between readings."""
     timeout: Interval = 10.0
     """A reading that takes longer counts as timed out."""

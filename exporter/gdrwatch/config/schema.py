@@ -1,7 +1,7 @@
 """The whole file. Every key is public. The string under a field describes it in docs/configuration.md."""
 
 from gdrwatch.config.alerting import AlertingConfig, AlertmanagerConfig, FindingConfig, PagerDutyConfig
-from gdrwatch.config.fields import FileOrFolder, Interval, Section, SourceSection, Text, Word
+from gdrwatch.config.fields import BEAT, FileOrFolder, Interval, Section, SourceSection, Text, Word
 from gdrwatch.config.kmsg import KmsgConfig
 from gdrwatch.config.rdma import EthtoolConfig, ExpectConfig, LinksConfig
 from gdrwatch.config.sshd import SshdConfig
@@ -40,7 +40,7 @@ class LogsConfig(SourceSection, frozen=True, kw_only=True):
 
 
 class QueuePairsConfig(SourceSection, frozen=True, kw_only=True):
-    interval: Interval = 5.0
+    interval: Interval = BEAT / 2
     """How often to see whether a job has stalled. Only then are queue pairs asked for."""
 
 

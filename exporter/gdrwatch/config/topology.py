@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from gdrwatch.config.fields import Interval, SourceSection, Word
+from gdrwatch.config.fields import BEAT, Interval, SourceSection, Word
 
 
 class TopologyConfig(SourceSection, frozen=True, kw_only=True):
-    interval: Interval = 10.0
-    """How often the links of GPUs and NICs are read. ACS, AER and links between switches take six intervals."""
+    interval: Interval = BEAT
+    """How often the links of GPUs and NICs are read. ACS, AER and links between switches take five intervals."""
     compute_devices: tuple[Word, ...] = ()
     """The RDMA devices that carry training traffic, as shell patterns. When set, no other device is a rail."""
     platform: Literal["auto", "bare_metal", "virtual"] = "auto"

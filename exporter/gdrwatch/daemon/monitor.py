@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gdrwatch.alerting.origin import origin_of
 from gdrwatch.alerting.service import AlertService
+from gdrwatch.config.fields import BEAT
 from gdrwatch.config.schema import Config
 from gdrwatch.diagnosis.engine import diagnose
 from gdrwatch.diagnosis.index import MEMORIES
@@ -29,8 +30,8 @@ from gdrwatch.system.hostfs import HostFs
 
 log = logging.getLogger(__name__)
 
-_QUIET_PERIOD = 10.0  # with nothing new, only ages move
-_WATCH_PERIOD = 5.0  # a source that hangs cannot say so itself
+_QUIET_PERIOD = BEAT  # with nothing new, only ages move
+_WATCH_PERIOD = BEAT / 2  # a source that hangs cannot say so itself
 _HOLDING_PERIOD = 1.0
 _FIRST_READING = 2.0
 _ADAPTER_PATIENCE = 30.0

@@ -10,7 +10,7 @@ from gdrwatch.model.kmsg import KMSG, EventKind
 from gdrwatch.model.peermem import PEERMEM
 from gdrwatch.system.helper import Helper, HelperError
 
-_SURVEY_INTERVALS = 6  # NVLinks take a call each, so they are asked about seldom
+_SURVEY_INTERVALS = 5  # NVLinks take a call each, so they are asked about seldom
 _XIDS = (EventKind.XID, EventKind.SXID)  # a link that fails logs one, which brings the next survey forward
 
 

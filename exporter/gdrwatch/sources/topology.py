@@ -16,8 +16,8 @@ from gdrwatch.sources.pcie.state import StateReader
 from gdrwatch.sources.rdma.source import CLASS, natural_order
 from gdrwatch.system.hostfs import HostFs, reason
 
-_THOROUGH_EVERY = 6  # readings
-_SURVEY_EVERY = 360  # for a change that no list of names shows, such as two devices that swapped names
+_THOROUGH_EVERY = 5  # readings
+_SURVEY_EVERY = 300  # for a change that no list of names shows, such as two devices that swapped names
 
 
 class _File(Struct, frozen=True):

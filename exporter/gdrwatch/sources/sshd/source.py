@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 
 from msgspec.structs import replace
 
+from gdrwatch.config.fields import BEAT
 from gdrwatch.config.sshd import SshdConfig
 from gdrwatch.formats.sshd.title import parse_listener_title
 from gdrwatch.model.facts import AbsentError, Facts, Sample
@@ -21,7 +22,7 @@ from gdrwatch.system.hostfs import HostFs
 from gdrwatch.system.processes import Process, ProcessTable, read_process
 
 TABLE_AGE = 5.0
-_TABLE_AGE_WHEN_IDLE = 12.0  # the jobs source has it read by then anyway
+_TABLE_AGE_WHEN_IDLE = BEAT + 2  # the jobs source has it read by then anyway
 RECHECK = 300.0  # a process may have been turned down only because a read failed
 MAX_LISTENERS = 32
 MAX_GUESTS = 8
