@@ -32,7 +32,7 @@ from gdrwatch.system.hostfs import HostFs
 from tests.paging.condition import jobs
 from tests.support.pagerduty import ROUTING_KEY
 
-INTERVAL = 10.0
+INTERVAL = Config().sources.rdma.interval
 TOPICS = (RDMA, PEERMEM, TOPOLOGY, GPU, SSHD, LIBRARIES, JOBS)
 _MAX_STARTUPS = Limits(10, 30, 100)
 
