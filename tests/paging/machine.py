@@ -105,7 +105,8 @@ class Machine:
         incidents = [i for i in self.pager.incidents(self, harm) if i.job in (None, self.truth.job)]
         true = harm in self.truth.harms()
         page = able and true and not incidents and not self.silenced and self._can_be_seen(harm)
-        require(self._owed_for((harm, "page"), page) <= PAGES_WITHIN[harm], 4 if harm is Harm.JOB else 3, f"{harm} hid")
+        subject, rule = (self.truth.job, 4) if harm is Harm.JOB else (None, 3)  # each job has its own minute
+        require(self._owed_for((harm, "page", subject), page) <= PAGES_WITHIN[harm], rule, f"{harm} hid")
         stale = any(not i.forgotten for i in self.pager.incidents(self, harm)) and not true
         settled = self.uptime >= BOOT_GRACE and self.truth.network_up and not self.blind
         resolve = able and stale and settled
