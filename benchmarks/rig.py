@@ -1,6 +1,7 @@
 """What the daemon's benchmarks share: a busy node, and ways to measure a process and its helpers."""
 
 import contextlib
+import copy
 import http.client
 import itertools
 import os
@@ -186,6 +187,9 @@ def plain_install():
 def daemon_on(node, folder, nvml, config=None, script=("-m", "gdrwatch")):
     """The daemon on a made-up node's hardware and this machine's processes, with every source on."""
     node.write({"dev/kmsg": ""})
+    # This machine's /proc may speak of a hypervisor, under which ACS and the switches' links would go unread.
+    config = copy.deepcopy(config or {})
+    config.setdefault("sources", {}).setdefault("topology", {})["platform"] = "bare_metal"
     flags = ("--path.rootfs", node.root, "--path.procfs", "/proc", "--nccl-lib", real_libnccl("2.27.7"))
     return running_daemon(folder, *flags, config=config, env=nvml.env(), command=[plain_install(), *script])
 
