@@ -11,12 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from gdrwatch.config.schema import Config
 from tests.support.daemon import running_daemon
 from tests.support.training import CULPRIT, HANGS, PAUSES, RANKS, training
 from tests.support.waiting import eventually
 
 GRACE = 60
-HEALTHY = 30
+HEALTHY = 3 * Config().sources.jobs.interval  # a job without logs needs so many readings to be seen advancing
 
 
 def first_findings(daemon, jobs, seconds):

@@ -13,6 +13,7 @@ _INTRODUCTION = """# Metrics
 
 `/metrics` serves the latest readings, as text or OpenMetrics and with gzip on request. It never waits for hardware.
 Units are base units. A value that is not known has no series, and a reading vanishes after three missed intervals.
+Counters move once a reading, so a `rate()` over one minute can be a fifth off; a longer range evens that out.
 Every name below begins with `gdrwatch_`.
 """
 # Each subject's title, and its labels.
