@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import rig
+from gdrwatch.config.fields import BEAT
 from tests.support.daemon import fetch
 from tests.support.layouts import Node
 from tests.support.nvml import FakeNvml
@@ -67,7 +68,7 @@ def sizes_with_functions(folder, count):
         rig.node_exporter(node.root / "sys") as (_, peer_port),
         rig.daemon_on(node, folder, FakeNvml(folder / "nvml", node.gpus)) as daemon,
     ):
-        time.sleep(12)
+        time.sleep(BEAT + 2)  # past the second reading
         process, peer = psutil.Process(daemon.process.pid), fetch(f"http://127.0.0.1:{peer_port}/metrics")[2].decode()
         ours = (process.num_fds(), process.num_threads(), rig.series_in(daemon.metrics()))
         return dict(zip(BOUNDS, ours, strict=True)), rig.series_in(peer)
